@@ -1,0 +1,15 @@
+"""Densities, spectral gaps and functional inequalities of diffusions, with error bars."""
+
+from fokkerplanck.errors import AccuracyError
+from fokkerplanck.problem import (
+    SDE,
+    Absorbing,
+    Kramers,
+    Langevin,
+    Point,
+    Problem,
+    Reflecting,
+    Robin,
+    Vectorized,
+)
+from grids import Box, Grid

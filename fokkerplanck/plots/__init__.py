@@ -1,0 +1,1 @@
+"""Pictures of results. Each module draws plain arrays, and is imported on first use."""

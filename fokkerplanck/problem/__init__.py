@@ -1,0 +1,24 @@
+"""Saying the problem: models, coefficients, walls and starts."""
+
+from fokkerplanck.problem.coefficients import Coefficient, Points, Vectorized
+from fokkerplanck.problem.models import SDE, Kramers, Langevin
+from fokkerplanck.problem.problem import Problem, box_of, check_problem
+from fokkerplanck.problem.starts import Point, read_times
+from fokkerplanck.problem.walls import Absorbing, Reflecting, Robin
+
+__all__ = [
+    "SDE",
+    "Absorbing",
+    "Coefficient",
+    "Kramers",
+    "Langevin",
+    "Point",
+    "Points",
+    "Problem",
+    "Reflecting",
+    "Robin",
+    "Vectorized",
+    "box_of",
+    "check_problem",
+    "read_times",
+]
