@@ -1,8 +1,24 @@
 """Geometry alone: domains, cells, grading, interpolation and quadrature."""
 
 from grids.arrays import Array, along, real_array
-from grids.axis import Axis
+from grids.axis import Axis, gauss
 from grids.box import Box, axis_index
+from grids.grading import BASE_LEVEL, GradedAxis, Grading, Layout
 from grids.grid import Grid, lattice, outer
 
-__all__ = ["Array", "Axis", "Box", "Grid", "along", "axis_index", "lattice", "outer", "real_array"]
+__all__ = [
+    "BASE_LEVEL",
+    "Array",
+    "Axis",
+    "Box",
+    "GradedAxis",
+    "Grading",
+    "Grid",
+    "Layout",
+    "along",
+    "axis_index",
+    "gauss",
+    "lattice",
+    "outer",
+    "real_array",
+]

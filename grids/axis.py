@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -67,3 +67,40 @@ class Axis:
         first = np.clip(np.searchsorted(nodes, x) - 1, 0, len(nodes) - 2)
         share = np.clip((x - nodes[first]) / (nodes[first + 1] - nodes[first]), 0, 1)
         return first, np.stack([1 - share, share], axis=1)
+
+    def rule(self, lower: Array, upper: Array, order: int) -> tuple[Array, Array]:
+        """Gauss nodes and weights, one row for each interval, for `weight` × a smooth function.
+
+        No interval may be longer than a cell.
+        """
+        unit, share = gauss(order)
+        nodes = lower[:, None] + (upper - lower)[:, None] * unit
+        weights = (upper - lower)[:, None] * share
+        for sign, end, power in zip((1, -1), self.edges[[0, -1]], self.powers, strict=True):
+            if power is None:
+                continue
+            near, far = (sign * (x - end) for x in (lower, upper)[::sign])
+            # Close to the end the power law is smooth in the logarithm of the distance.
+            close = (near > 0) & (far > 1.2 * near) & (far < (self.edges[-1] - self.edges[0]) / 2)
+            growth = np.log(far[close] / near[close])[:, None]
+            distance = near[close, None] * np.exp(growth * unit)
+            nodes[close], weights[close] = end + sign * distance, distance * growth * share
+            touching = (near <= 0) & (far > 0)
+            points, masses = gauss(order, power)
+            distance = np.maximum(far[touching, None] * points, np.spacing(abs(end)))
+            nodes[touching] = end + sign * distance
+            reach = far[touching, None]
+            weights[touching] = masses * reach * (reach / np.abs(nodes[touching] - end)) ** power
+        return nodes, weights
+
+
+@cache
+def gauss(order: int, power: float = 0.0) -> tuple[Array, Array]:
+    """The Gauss rule on [0, 1] for the weight xᵃ."""
+    if power:
+        from scipy.special import roots_jacobi
+
+        nodes, weights = roots_jacobi(order, 0, power)
+    else:
+        nodes, weights = np.polynomial.legendre.leggauss(order)
+    return (nodes + 1) / 2, weights / 2 ** (1 + power)

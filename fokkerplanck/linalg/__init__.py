@@ -1,0 +1,1 @@
+"""Linear algebra on Markov chains. It sees operators and vectors, never models."""

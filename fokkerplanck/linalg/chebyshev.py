@@ -1,0 +1,114 @@
+"""exp(tA) by its Chebyshev series: matrix–vector products only, about √(t‖A‖) of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.blas import dgemm
+from scipy.linalg.lapack import dgtsv
+
+from fokkerplanck.linalg.chain import EPSILON
+from fokkerplanck.linalg.flow import Flow, Leg
+from fokkerplanck.linalg.stencil import Stencil
+from grids import Array
+
+_BUFFER = 1 << 19  # values of recent terms that are kept, to add them up in one product
+
+
+def term_count(radius: float, duration: float, tol: float) -> float:
+    """About how many terms a real spectrum needs."""
+    digits = max(-math.log(tol), 5.0)
+    return math.sqrt(radius * duration * digits) + digits / 2
+
+
+def chebyshev(
+    flow: Flow,
+    vector: Array,
+    times: Array,
+    tol: float,
+    fed: bool,
+    report: Callable[[float], None],
+) -> Leg | None:
+    """exp(tA) `vector` at rising times or, if `fed`, its integral over time.
+
+    Eigenvalues off the real axis make the terms grow. The series still converges, but if it
+    would take too long or cancel too much, the result is None and a shorter leg is needed.
+    """
+    radius, size = flow.chain.radius, len(vector)
+    scale = float(flow.norm(vector)) * (times[-1] if fed else 1.0)
+    limit = int(2 * term_count(radius, times[-1], tol / scale)) + 24
+    series = _bessel_series(times * (radius / 2), limit + 1)
+    if fed:
+        series = _integrated(series, radius)
+    gathered = _integrated(series, radius) if flow.sinks else series
+    series[:, 0] /= 2
+    if flow.sinks:
+        gathered[:, 0] /= 2
+    tails = np.cumsum(series[:, ::-1], axis=1)[:, ::-1].max(axis=0)
+
+    rows = max(3, min(32, _BUFFER // size))
+    terms = np.zeros((rows, size))
+    states, taken = np.zeros((len(times), size)), np.zeros((len(times), flow.sinks))
+    cancellation = 0.0
+    with flow.operator.recurrence(4 / radius, 2.0) as step, np.errstate(all="ignore"):
+        terms[0] = vector
+        for k in range(1, limit):
+            row = k % rows
+            step(terms[row - 1], terms[row - 2], terms[row])
+            if k == 1:
+                terms[1] /= 2
+            if row < rows - 1:
+                continue
+            block = slice(k + 1 - rows, k + 1)
+            dgemm(1.0, terms.T, series[:, block].T, 1.0, states.T, overwrite_c=True)
+            if flow.sinks:
+                taken += gathered[:, block] @ flow.outflow(terms)
+            if rows < 8 and (k + 1) // rows % 4:
+                continue
+            largest = max(float(flow.norm(terms[-1])), float(flow.norm(vector)) if k < 32 else 0)
+            cancellation = max(cancellation, largest * tails[k + 1 - rows])
+            rounding = EPSILON * (8 * cancellation + scale * radius * times[-1] / 8)
+            if not 8 * EPSILON * cancellation < max(tol / 2, 1e3 * EPSILON * scale):
+                return None
+            truncation = 4 * largest * tails[k + 1]
+            if truncation < tol / 2 and tails[k + 1] < 1e-3 * tails[0]:
+                return Leg(states, taken, np.full(len(times), truncation + rounding), k)
+            report(min(2 * k / limit, 1.0))
+    return None
+
+
+def chebyshev_filter(
+    matrix: Stencil, vector: Array, low: float, high: float, degree: int
+) -> Array:
+    """Damp the part of `vector` whose eigenvalues of −matrix lie between `low` and `high`."""
+    terms = np.zeros((3, len(vector)))
+    terms[0] = vector
+    with matrix.recurrence(4 / (high - low), 2 * (high + low) / (high - low)) as step:
+        for k in range(1, degree + 1):
+            step(terms[(k - 1) % 3], terms[(k - 2) % 3], terms[k % 3])
+            if k == 1:
+                terms[1] /= 2
+    return np.asarray(terms[degree % 3])
+
+
+def _bessel_series(arguments: Array, count: int) -> Array:
+    """2 exp(−z) Iₖ(z) for k < count, one row for each z, accurate even where it is tiny.
+
+    The recurrence Iₖ₋₁ − Iₖ₊₁ = (2k/z) Iₖ is solved as one boundary-value problem.
+    """
+    diagonal = 2 * np.arange(count) / np.maximum(arguments, 1e-30)[:, None]
+    below, above, right = -np.ones_like(diagonal), np.ones_like(diagonal), np.zeros_like(diagonal)
+    diagonal[:, 0] = right[:, 0] = 1
+    below[:, 0] = above[:, 0] = above[:, -1] = 0
+    values = dgtsv(below.ravel()[1:], diagonal.ravel(), above.ravel()[:-1], right.ravel())[3]
+    values = values.reshape(diagonal.shape)
+    values[values < 1e-150] = 0
+    return np.asarray(values / (values.sum(axis=1, keepdims=True) - 0.5))
+
+
+def _integrated(series: Array, radius: float) -> Array:
+    """The series of the time integral. Dividing by A undoes a second difference."""
+    twice = np.cumsum(np.cumsum(series[:, ::-1], axis=1), axis=1)[:, ::-1]
+    return np.pad(twice[:, 1:], ((0, 0), (0, 1))) * (4 / radius)
