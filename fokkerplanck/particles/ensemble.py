@@ -1,0 +1,83 @@
+"""The result of a simulation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from grids import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Ensemble:
+    """Independent particles at the times that were asked for. The arrays are read-only.
+
+    Attributes
+    ----------
+    times
+        In the order given.
+    positions
+        Of shape (times, particles, d). NaN once a particle has been absorbed or killed.
+    exit_times
+        When each particle was lost; infinite if it is still there at the last time.
+        A particle that is put back is not lost.
+    exit_codes, causes
+        What took each particle, as an index into `causes`, or −1. See `exit_walls`.
+    dt
+        The time step. If it was chosen for you, the longest that was taken.
+    names
+        Of the axes.
+    compiled
+        Whether the model's functions ran as machine code. If not, NumPy ran them.
+
+    Examples
+    --------
+    >>> from fokkerplanck import SDE, Absorbing, Box, Point, Problem
+    >>> from fokkerplanck.particles import simulate
+    >>> problem = Problem(SDE(5, noise=0.1), Box(x=(0, 2)), walls=Absorbing())
+    >>> ensemble = simulate(problem, Point(1), [0.1, 1], particles=3, dt=0.01, seed=0)
+    >>> ensemble.survival, ensemble.exit_walls.tolist()
+    (array([1., 0.]), ['x+', 'x+', 'x+'])
+    """
+
+    times: Array
+    positions: Array
+    exit_times: Array
+    exit_codes: Array
+    causes: tuple[str, ...]
+    dt: float
+    names: tuple[str, ...]
+    compiled: bool
+
+    def __post_init__(self) -> None:
+        for array in (self.times, self.positions, self.exit_times, self.exit_codes):
+            array.flags.writeable = False
+
+    @property
+    def exit_walls(self) -> Array:
+        """For each particle the name of the wall that took it, ``"killing"``, or ``""``."""
+        return np.asarray(np.array([*self.causes, ""])[self.exit_codes])
+
+    @property
+    def survival(self) -> Array:
+        """The fraction of the particles that is left at each time."""
+        return np.array([np.mean(~np.isnan(x[:, 0])) for x in self.positions])
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Histograms in 1D, and otherwise clouds on the first two axes, coloured by time."""
+        from fokkerplanck.plots.ensembles import plot_ensemble
+
+        return plot_ensemble(self.times, self.positions, self.names, ax)
+
+    def __repr__(self) -> str:
+        count, particles, d = self.positions.shape
+        lost = np.count_nonzero(self.exit_codes >= 0)
+        return (
+            f"Ensemble({particles:,} particles in {d}D, {count} time{'s' * (count > 1)} "
+            f"to t={self.times.max():g}, dt={self.dt:.3g}{f', {lost:,} lost' if lost else ''})"
+        )
