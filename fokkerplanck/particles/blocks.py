@@ -24,7 +24,7 @@ from fokkerplanck.particles.layout import (
     SIZE,
     STEP,
 )
-from fokkerplanck.particles.program import Program, draw
+from fokkerplanck.particles.program import Program
 from fokkerplanck.particles.schedule import Schedule
 from fokkerplanck.particles.threads import on_threads, thread_count
 from grids import Array
@@ -46,7 +46,7 @@ def run(
     _, _, slots, positions, exit_times, exit_codes, _ = job.record
     for row, knot in enumerate(schedule.stops):
         if knot == 0:
-            positions[row] = np.transpose(box.wrap(list(job.origins.T)))
+            positions[row] = job.origins
         elif slots[knot] != row:
             positions[row] = positions[slots[knot]]
     causes = (*program.problem.walls, "killing")
@@ -68,7 +68,7 @@ class _Job:
         self.cursors[:, FIRST] = firsts
         self.cursors[:, SIZE] = self.cursors[:, ALIVE] = np.diff(firsts, append=particles)
         self.states = streams.seeded(generator, len(firsts))
-        self.origins = draw(program.start, particles, generator)
+        self.origins = program.start.draw(particles, generator)
         self.queue = iter(range(len(firsts)))
         slots = np.full(len(schedule.knots), -1)
         slots[schedule.stops] = np.arange(len(schedule.stops))
@@ -110,7 +110,7 @@ class _Job:
                 assert met
                 if met.stock[wall] < size or not cursor[DONE]:
                     met.stock[wall] = count = met.spares.shape[1]
-                    met.spares[wall] = program.admit(draw(start, count, generator)).T
+                    met.spares[wall] = program.admit(start.draw(count, generator)).T
             status = advance(
                 block, met, program.boundary, stage.address, stage.parameters, self.record, cursor
             )

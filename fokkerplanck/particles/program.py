@@ -1,7 +1,5 @@
 """Everything that the compiled loop needs to know about one problem."""
 
-from typing import Any
-
 import numpy as np
 
 from fokkerplanck.particles import stages
@@ -14,20 +12,13 @@ from fokkerplanck.particles.kernels import streams
 from fokkerplanck.particles.kernels.block import Block, Encounters
 from fokkerplanck.particles.kernels.walls import wall_routines
 from fokkerplanck.particles.layout import CLOCK, POINT, POSITION
+from fokkerplanck.particles.origins import Origin
 from fokkerplanck.particles.schemes import Scheme
-from fokkerplanck.problem import Absorbing, Point, Problem
-from fokkerplanck.results.starts import read_start
+from fokkerplanck.problem import Absorbing, Problem
 from grids import Array
 
 PADDING = 8  # keeps the rows of a block out of each other's cache sets
 SPARES = 4  # points drawn at a time for each particle that a wall may have to put back
-
-
-def draw(start: Any, count: int, generator: np.random.Generator) -> Array:
-    """`count` points (count, d) from a `Point` or a `Density`."""
-    if isinstance(start, Point):
-        return np.broadcast_to(start.coordinates, (count, len(start.coordinates)))
-    return np.asarray(start.sample(count, seed=generator))
 
 
 class Program:
@@ -46,17 +37,17 @@ class Program:
     """
 
     def __init__(
-        self, problem: Problem, start: Any, span: tuple[float, float], scheme: Scheme
+        self, problem: Problem, start: Origin, span: tuple[float, float], scheme: Scheme
     ) -> None:
         d = problem.box.dimension
         self.problem, self.start, self.limits = problem, start, interior(problem.box)
         self.equation = Equation(problem, Differences(*self.limits))
         self.returns = {
-            number: read_start(wall.reinject, problem)
+            number: Origin(wall.reinject, problem)
             for number, wall in enumerate(problem.walls.values())
             if isinstance(wall, Absorbing) and wall.reinject is not None
         }
-        points = self.admit(draw(start, 64, np.random.default_rng(0)))
+        points = self.admit(start.draw(64, np.random.default_rng(0)))
         check_coefficients(problem, points, span[0])
         check_continuity(problem, points, span[0])
         self.boundary = read_boundary(problem, points, span)
@@ -85,9 +76,7 @@ class Program:
         return [*self.step.failures, *self._probe.failures]
 
     def admit(self, points: Array) -> Array:
-        """Points (n, d) as rows (d, n) that are within their periods and off the walls."""
-        if self.problem.box.periodic:
-            points = np.transpose(self.problem.box.wrap(list(points.T)))
+        """Points (n, d) as rows (d, n) that are off the walls."""
         return np.asarray(np.minimum(np.maximum(points, self.limits[0]), self.limits[1]).T)
 
     def workspace(self) -> tuple[Block, Encounters | None]:

@@ -7,10 +7,10 @@ import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.particles.ensemble import Ensemble
+from fokkerplanck.particles.origins import Origin
 from fokkerplanck.particles.schedule import Schedule
 from fokkerplanck.particles.schemes import SCHEMES
 from fokkerplanck.problem import Problem, check_problem, read_times
-from fokkerplanck.results.starts import read_start
 
 MAX_BYTES = 8e9
 MAX_WORK = 1e12  # compiled steps of one coordinate, when the step is chosen for the user
@@ -75,14 +75,14 @@ def simulate(
     particles = read_particles(particles, len(times), problem.box.dimension)
     generator = read_seed(seed)
     schedule = None if dt is None else Schedule.exact(times, t0, dt)
-    start = read_start(start, problem)
+    origin = Origin(start, problem)
 
     # Imported late: these bring in numba and SymPy.
     from fokkerplanck.particles.blocks import run
     from fokkerplanck.particles.program import Program
     from fokkerplanck.particles.step_size import calibrate
 
-    program = Program(problem, start, (t0, times.max()), SCHEMES[method])
+    program = Program(problem, origin, (t0, times.max()), SCHEMES[method])
     if schedule is None:
         schedule = calibrate(program, times, t0, particles, generator).schedule(particles)
         if schedule.total * particles * program.cost > MAX_WORK:

@@ -13,7 +13,7 @@ import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.particles.blocks import run
-from fokkerplanck.particles.program import Program, draw
+from fokkerplanck.particles.program import Program
 from fokkerplanck.particles.schedule import Schedule
 from grids import Array
 
@@ -60,7 +60,7 @@ def calibrate(
     asked = np.unique(times[times > t0])
     some = asked[np.linspace(0, len(asked) - 1, PILOT_TIMES).round().astype(int)]
     watched = np.union1d(some, t0 + span * np.array([0.25, 0.5, 0.75]))
-    origins = program.admit(draw(program.start, PILOT_SIZES[0], generator))
+    origins = program.admit(program.start.draw(PILOT_SIZES[0], generator))
     dt = span / FEWEST_STEPS
     longest = span / TEMPORAL_STEPS if problem.time_dependent else math.inf
     for _ in range(200):

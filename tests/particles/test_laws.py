@@ -152,6 +152,22 @@ def test_a_spline_for_a_potential():
     assert_gaussian(x, 0, 1)
 
 
+def test_every_kind_of_start():
+    def first(start, box):
+        problem = Problem(SDE(0, noise=1), box)
+        return simulate(problem, start, 0, particles=5000, seed=0).positions[0]
+
+    assert_gaussian(first(lambda x: np.exp(-((x - 1) ** 2) / 2), LINE), 1, 1)
+    assert_gaussian(first([stats.norm(1), stats.Normal()], PLANE), [1, 0], np.eye(2))
+    assert_gaussian(first(stats.multivariate_normal(np.ones(12)), Box.space(12)), 1, np.eye(12))
+    half = first(stats.norm(), Box(x=(0, np.inf)))
+    assert stats.kstest(half[:, 0], stats.halfnorm.cdf).pvalue > 1e-3
+    disc = Box(x=(-1, 1), y=(-1, 1), inside=lambda x, y: 1 - x**2 - y**2)
+    assert stats.kstest((first(lambda x, y: 1, disc) ** 2).sum(1), stats.uniform.cdf).pvalue > 1e-3
+    with pytest.raises(ValueError, match="outside the domain"):
+        first(stats.norm(9), Box(x=(0, 1)))
+
+
 def test_a_start_drawn_from_a_law():
     problem = Problem(SDE(0, noise=1), LINE)
     ensemble = simulate(problem, stats.norm(3, 2), [0, 5], particles=20_000, dt=1, seed=0)
