@@ -1,5 +1,7 @@
 """Everything that the compiled loop needs to know about one problem."""
 
+import math
+
 import numpy as np
 
 from fokkerplanck.particles import stages
@@ -59,7 +61,7 @@ class Program:
         self.width = 1024 if d <= 2 else 512 if d <= 8 else 128
         fast = self._compiled(step, POSITION, points, span)
         self.compiled = fast is not None
-        self.cost = d * (1 if self.compiled else 20)
+        self.cost = d * ((3 if problem.walls else 1) if self.compiled else 20)
         if not self.compiled:
             self.width *= 8  # to hide what Python costs a step
         self.step = self._probe = fast or self._interpreted(step, self._block_height)
@@ -86,14 +88,14 @@ class Program:
             (lower, upper - lower) if name in box.periodic else (0.0, 0.0)
             for name, (lower, upper) in zip(box.names, box.bounds, strict=True)
         ]
-        bits = np.empty(streams.STREAMS, np.uint64)
+        bits = _aligned(np.uint64, streams.STREAMS)
         block = Block(
-            rows=np.zeros((self._block_height, stride)),
+            rows=_aligned(np.float64, self._block_height, stride),
             identities=np.empty(stride, np.int64),
-            state=np.empty(streams.STATE, np.uint64),
+            state=_aligned(np.uint64, streams.STATE),
             bits=bits,
             halves=bits.view(np.int32),
-            normals=np.zeros((self.equation.sources, stride), np.float32),
+            normals=_aligned(np.float32, self.equation.sources, stride),
             periods=np.array(periods),
         )
         block.rows[CLOCK] = 1.0  # which never runs down unless there is killing
@@ -131,3 +133,10 @@ class Program:
     def _interpreted(self, formula: Formula, height: int) -> stages.Stage:
         calculus, sources = self.equation.calculus, self.equation.sources
         return stages.interpreted(formula, calculus, height, sources, self.width + PADDING)
+
+
+def _aligned(dtype: type, *shape: int) -> Array:
+    """Zeros that begin on a cache line, so that no vector store is split over two."""
+    size = math.prod(shape)
+    memory: Array = np.zeros(size + 16, dtype)
+    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size].reshape(shape)

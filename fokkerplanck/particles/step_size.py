@@ -22,6 +22,7 @@ TEMPORAL_STEPS = 2000  # so that a pulse that lasts 1/2000 of the run is seen
 PILOT_SIZES = 2048, 32768
 PILOT_WORK = 2e8  # beyond this many steps of one particle, pilots shrink
 MAX_PILOT_WORK = 1e10
+PILOT_NUMBERS = 2**19  # coordinates kept for each time
 PILOT_TIMES = 8
 RETRIES = 6  # each after a blow-up, with a quarter of the step
 
@@ -77,7 +78,9 @@ def calibrate(
                 f"the motion needs steps below {dt:.3g}, so a trial run of length {span:g} is "
                 f"beyond the budget of {budget / program.cost:.1e} particle steps{remedy}"
             )
-        size = int(np.clip(min(particles, PILOT_WORK / work), *PILOT_SIZES))
+        size = int(
+            np.clip(min(particles, PILOT_WORK / work, PILOT_NUMBERS / len(origins)), *PILOT_SIZES)
+        )
         try:
             fine = run(program, watched, schedule, size, generator).positions
         except (AccuracyError, ValueError):

@@ -1,7 +1,9 @@
 """How kernels are compiled, and the few operations that numba lacks."""
 
 import functools
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -20,7 +22,7 @@ STAGE = types.int64(*map(types.CPointer, (_REAL, types.float32, _REAL)), types.i
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls."""
-    return cast(F, _cached(lambda cache: numba.njit(function, nogil=True, cache=cache, **OPTIONS)))
+    return cast(F, _cached(function, functools.partial(numba.njit, nogil=True)))
 
 
 def inner(function: F) -> F:
@@ -35,14 +37,24 @@ def routine(function: Callable[..., int], *arguments: Any) -> Any:
     So a problem waits only for the routines that it needs, and the caller stays cacheable.
     """
     signature = types.int64(*arguments)
-    return _cached(lambda cache: numba.cfunc(signature, cache=cache, **OPTIONS)(function))
+    return _cached(function, functools.partial(numba.cfunc, signature))
 
 
-def _cached(build: Callable[[bool], Any]) -> Any:
+def _cached(function: Callable[..., Any], compiler: Callable[..., Any]) -> Any:
+    # numba files its cache under this name, and itself watches only the function's own file.
+    function.__qualname__ = f"{function.__name__}_{_digest()}"
     try:
-        return build(True)
+        return compiler(cache=True, **OPTIONS)(function)
     except RuntimeError:  # there is no directory to cache in
-        return build(False)
+        return compiler(**OPTIONS)(function)
+
+
+@functools.cache
+def _digest() -> str:
+    """Of every file that goes into a kernel."""
+    here = Path(__file__).parent
+    files = sorted([*here.glob("*.py"), *here.parent.glob("layout.py")])
+    return f"{zlib.crc32(b''.join(file.read_bytes() for file in files)):08x}"
 
 
 def _call(builder: Any, address: Any, arguments: list[Any]) -> Any:

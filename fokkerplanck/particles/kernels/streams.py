@@ -54,7 +54,7 @@ def fill_normals(state: Array, bits: Array, halves: Array, normals: Array, count
         for batch in range((count + BATCH - 1) // BATCH):
             for stream in range(STREAMS):
                 bits[stream] = next_bits(state, stream)
-            # Two short loops overlap better in the processor than one long one.
+            # Short loops overlap better in the processor than one long one.
             for k in range(STREAMS):
                 normals[row, batch * BATCH + k] = _radius(halves[k])
             for k in range(STREAMS):
