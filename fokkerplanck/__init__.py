@@ -13,3 +13,6 @@ from fokkerplanck.problem import (
     Vectorized,
 )
 from grids import Box, Grid
+from fokkerplanck.questions import *
+from fokkerplanck.results.density import Density
+from fokkerplanck.results.estimate import Estimate

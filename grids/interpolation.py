@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,10 +32,12 @@ def interpolation_matrix(axis: Axis, x: Array, weighted: bool = False) -> Any:
 
 
 def apply_along_axes(matrices: Sequence[Any], values: Array) -> Array:
-    """Apply one matrix to each of the trailing axes of `values`."""
+    """Apply one matrix to each of the trailing axes of `values`; None leaves one alone."""
     for position, matrix in enumerate(matrices, start=values.ndim - len(matrices)):
+        if matrix is None:
+            continue
         before, after = values.shape[:position], values.shape[position + 1 :]
-        stack = values.reshape(-1, values.shape[position], int(np.prod(after)))
+        stack = values.reshape(-1, values.shape[position], math.prod(after))
         if not after:
             stack = stack[..., 0] @ matrix.T
         elif isinstance(matrix, np.ndarray):

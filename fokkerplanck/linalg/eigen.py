@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse
+from scipy.linalg import eigh_tridiagonal
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs, eigsh
 
 from fokkerplanck.errors import AccuracyError
@@ -15,7 +16,7 @@ from fokkerplanck.linalg.chain import EPSILON, Chain
 from fokkerplanck.linalg.chebyshev import chebyshev_filter
 from fokkerplanck.linalg.flow import Flow
 from fokkerplanck.linalg.propagation import Habit, propagate
-from fokkerplanck.linalg.resolvent import factorable, resolvent
+from fokkerplanck.linalg.resolvent import factorable, is_tridiagonal, resolvent
 from grids import Array
 
 Apply = Callable[[Array], Array]
@@ -46,6 +47,10 @@ def reversible_modes(
     if chain.dimension > 2 and chain.size > 1500:
         modes = _filtered(chain, root, known, count, scale, tol, repeats)
         if not factorable(chain) or (modes.errors <= tol * modes.values).all():
+            return modes
+    if is_tridiagonal(chain) and chain.size > count + len(known):
+        modes = _bisected(chain, root, len(known), count)
+        if (modes.errors <= tol * modes.values / 100).all():
             return modes
     symmetric = bool(relative.min() > -_RANGE)
 
@@ -129,6 +134,14 @@ def _sharpened(
             )
         values[:small], vectors[:small], errors[:small] = search(shift, small)
     return values, vectors, errors
+
+
+def _bisected(chain: Chain, root: Array, skip: int, count: int) -> Modes:
+    """Sturm bisection, which no cluster can slow, but whose accuracy is only absolute."""
+    beside = -np.sqrt(chain.bands[1, :-1] * chain.bands[2, 1:])
+    wanted = (skip, skip + count - 1)
+    values, vectors = eigh_tridiagonal(-chain.bands[0], beside, select="i", select_range=wanted)
+    return Modes(values, vectors.T, root, np.full(count, 2 * EPSILON * chain.radius))
 
 
 def _filtered(

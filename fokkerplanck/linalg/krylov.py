@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import expm
 from scipy.linalg.lapack import dgeev
 
 from fokkerplanck.linalg.chain import EPSILON
@@ -30,12 +31,15 @@ class Transform:
         The inverse of b: it takes eigenvalues of B to those of A.
     rounding
         The error of B's eigenvalues.
+    generator
+        The inverse of b on a small matrix, if that is cheap.
     """
 
     apply: Callable[[Array], tuple[Array, Array]]
     rates: Callable[[Array], Array]
     step: float
     rounding: float
+    generator: Callable[[Array], Array] | None = None
 
 
 def shift_and_invert(flow: Flow, step: float, accuracy: float) -> Transform:
@@ -47,9 +51,13 @@ def shift_and_invert(flow: Flow, step: float, accuracy: float) -> Transform:
         solution = solve(vector)
         return solution / step, flow.outflow(solution) if flow.sinks else nothing
 
-    return Transform(apply, lambda theta: (1 - 1 / theta) / step, step, rounding)
+    def generator(small: Array) -> Array:
+        return np.asarray((np.eye(len(small)) - np.linalg.inv(small)) / step)
+
+    return Transform(apply, lambda theta: (1 - 1 / theta) / step, step, rounding, generator)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def arnoldi(
     flow: Flow,
     transform: Transform,
@@ -81,9 +89,13 @@ def arnoldi(
         hessenberg[j + 1, j] = rest = math.sqrt(image.dot(image))
         complete = rest < 4 * EPSILON * hessenberg[0, 0] or j + 1 == size
         if complete or j + 1 == check:
-            small = _small_solution(flow, transform, hessenberg[: j + 1, : j + 1], times, fed)
+            square, allowed = hessenberg[: j + 1, : j + 1], tol / float(flow.norm(vector))
+            small = _small_solution(flow, transform, square, times, fed, allowed)
             coefficients, gathered, rounding = (length * part for part in small)
             vectors = known if weights is None else known / weights
+            if not np.isfinite(rounding + gathered.sum(axis=1)).all():
+                rounding = np.where(np.isfinite(rounding + gathered.sum(axis=1)), rounding, np.inf)
+                coefficients[np.isinf(rounding)] = gathered[np.isinf(rounding)] = 0
             states, sunk = coefficients @ vectors, gathered @ taken[: j + 1]
             sizes = flow.norm(vectors[[0, -1]])
             tail = np.abs(coefficients[:, -_LAST:]).sum(axis=1) * sizes[1]
@@ -104,7 +116,7 @@ def arnoldi(
 
 
 def _small_solution(
-    flow: Flow, transform: Transform, hessenberg: Array, times: Array, fed: bool
+    flow: Flow, transform: Transform, hessenberg: Array, times: Array, fed: bool, tol: float
 ) -> tuple[Array, Array, Array]:
     """The basis coefficients of the states and of the sinks, and their rounding errors."""
     real, imaginary, _, packed, _ = dgeev(hessenberg, compute_vl=False)
@@ -129,9 +141,37 @@ def _small_solution(
             per_step = np.where(near_one, 1 / transform.step, transform.rates(theta) / (theta - 1))
             gathered = integral * per_step
         amplitudes = np.abs(decay * start)
-        drift = transform.rounding * times / transform.step * ((decay * start * moving) @ vectors.T).T
-        rounding = 4 * EPSILON * amplitudes.sum(axis=1) + np.linalg.norm(drift, axis=0)
-        return ((decay * start) @ vectors.T).real, ((gathered * start) @ vectors.T).real, rounding
+        drift = ((decay * start * moving) @ vectors.T) * (transform.rounding / transform.step)
+        cancellation = 4 * EPSILON * amplitudes.sum(axis=1)
+        rounding = cancellation + times * np.linalg.norm(drift, axis=1)
+        found = ((decay * start) @ vectors.T).real, ((gathered * start) @ vectors.T).real, rounding
+        if transform.generator is None or cancellation.max() < tol / 8:
+            return found
+        other = _by_squaring(transform, hessenberg, times, fed)
+    better = ~(found[2] <= other[2])
+    for mine, theirs in zip(found, other, strict=True):
+        mine[better] = theirs[better]
+    return found
+
+
+def _by_squaring(
+    transform: Transform, hessenberg: Array, times: Array, fed: bool
+) -> tuple[Array, Array, Array]:
+    """The same by Padé approximation: worse for stiff matrices, better when drift dominates.
+
+    Then the eigenvectors are nearly parallel. Two more states integrate the start over time.
+    """
+    assert transform.generator
+    size = len(hessenberg)
+    small = transform.generator(hessenberg)
+    extended = np.zeros((size + 2, size + 2))
+    extended[:size, :size] = small
+    extended[0, size] = extended[size, size + 1] = 1 / transform.step
+    flows = expm(times[:, None, None] * extended)[:, :size]
+    integrals = [flows[:, :, 0], flows[:, :, -2] * transform.step, flows[:, :, -1] * transform.step**2]
+    gathered = integrals[1 + fed] / transform.step - integrals[1 + fed] @ small.T
+    stiffness = 16 * EPSILON + (EPSILON * np.abs(small).max() + transform.rounding / transform.step) * times
+    return integrals[fed], gathered, stiffness * np.abs(integrals[fed]).sum(axis=1)
 
 
 def _phi(z: Array, order: int) -> Array:

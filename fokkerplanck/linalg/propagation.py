@@ -18,7 +18,7 @@ from grids import Array
 
 _WINDOW = 32  # the ratio of last to first time that one shift serves
 _LONG_SERIES = 2500  # terms beyond which repeating a shorter series inside Arnoldi is cheaper
-_MAX_LEGS = 20_000
+_MAX_LEGS = 5_000
 
 
 @dataclass

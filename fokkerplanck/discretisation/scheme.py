@@ -1,0 +1,77 @@
+"""Which flux each axis gets. The choice is made once, so that all levels share it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fokkerplanck.discretisation.landscape import is_reversible
+from fokkerplanck.problem import Absorbing, Problem
+from grids import Grid
+
+Flux = Literal["fitted", "central", "upwind", "fifth"]
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """The flux of each axis, which axes have no noise, and the powers of h in the error."""
+
+    fluxes: tuple[Flux, ...]
+    noiseless: tuple[bool, ...]
+    reversible: bool
+    powers: tuple[int, ...]
+
+
+def choose_scheme(
+    problem: Problem,
+    grid: Grid,
+    times: Sequence[float] = (0.0,),
+    *,
+    monotone: bool = False,
+    clear: Sequence[bool] | None = None,
+) -> Scheme:
+    """The scheme for coefficients as they are at `times`.
+
+    `clear` says for each axis that next to no mass comes near its walls. Without it the cells
+    are the user's, and every axis with noise gets non-negative rates.
+    """
+    dynamics, d = problem.dynamics, grid.dimension
+    monotone |= problem.scheme == "monotone"
+    spreads = [dynamics.diffusivities(grid.points, t).reshape(d, -1) for t in times]
+    spread = np.concatenate(spreads, axis=1)
+    noiseless, positive = ~spread.any(axis=1), spread.all(axis=1)
+    returning = any(isinstance(w, Absorbing) and w.reinject is not None for w in problem.walls.values())
+    balanced = not problem.inside or dynamics.diagonal
+    reversible = balanced and all(is_reversible(dynamics, grid, t) for t in times)
+    if problem.time_dependent and reversible and not (d == 1 and not grid.periodic):
+        # Sampled times cannot vouch for all others, unless the model is a gradient by its form.
+        reversible = dynamics.has_gibbs_law and not grid.periodic
+
+    fluxes: list[Flux] = []
+    for a, axis in enumerate(grid.axes):
+        singular = axis.powers != (None, None)
+        if noiseless[a]:
+            fluxes.append("upwind" if monotone else "fifth")
+        elif positive[a] and (reversible or d == 1 or monotone or singular or clear is None):
+            fluxes.append("fitted")
+        elif monotone or clear is None:
+            fluxes.append("upwind")
+        else:
+            smooth = clear[a] and not axis.seams and not problem.inside
+            fluxes.append("fifth" if smooth else "central")
+
+    touched = [not (clear and clear[a]) and not axis.periodic for a, axis in enumerate(grid.axes)]
+    opened = {name[:-1] for name in problem.open_walls}
+    uneven = returning or bool(problem.inside)
+    for a, (axis, flux) in enumerate(zip(grid.axes, fluxes, strict=True)):
+        exact = flux == "fitted" and axis.powers == (None, None)
+        uneven |= touched[a] and (not dynamics.diagonal or noiseless[a])
+        uneven |= not exact and (bool(axis.seams) or (touched[a] and axis.name in opened))
+        uneven |= bool(axis.seams) and not dynamics.diagonal
+    powers = (2, 3, 4, 5) if uneven else (2, 4, 5, 6) if "fifth" in fluxes else (2, 4, 6, 8)
+    if "upwind" in fluxes or (monotone and not dynamics.diagonal):
+        powers = (1, 2, 3)
+    return Scheme(tuple(fluxes), tuple(noiseless.tolist()), reversible, powers)

@@ -1,0 +1,241 @@
+"""The density through time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fokkerplanck.discretisation.scheme import Scheme
+from fokkerplanck.errors import AccuracyError
+from fokkerplanck.problem import Problem, check_problem, read_times
+from fokkerplanck.questions.covering import spans_for_run
+from fokkerplanck.questions.forward import Forward, Masses
+from fokkerplanck.questions.seeds import Seed
+from fokkerplanck.questions.solver import Solver
+from fokkerplanck.questions.tails import RunOrigin
+from fokkerplanck.refinement.ladder import MAX_VALUES, Norm, Refined, Resolution, Rung, refine
+from fokkerplanck.refinement.survey import EscapeError, Survey, Trial
+from fokkerplanck.results.density import Density
+from fokkerplanck.results.evolution import Evolution, Outflow
+from fokkerplanck.results.integrals import MAX_DEPTH
+from fokkerplanck.results.profile import Profile, distance, profiles_of
+from grids import Array, Grid
+
+
+def evolve(
+    problem: Problem,
+    start: Any,
+    times: Any,
+    *,
+    t0: float | None = None,
+    tol: float | None = None,
+    resolution: Resolution | None = None,
+    estimate_error: bool = False,
+) -> Evolution:
+    """Solve the forward equation ∂p/∂t = −∇·(μp) + ∂ᵢ∂ⱼ(Dᵢⱼp).
+
+    Parameters
+    ----------
+    start
+        A `Point`, a function, a frozen `scipy.stats` law, a `Density`, or None with a source.
+    times
+        Absolute times, in any order.
+    t0
+        The time of the start: by default its own if it is a `Density` with one, else 0.
+    tol
+        The L¹ error allowed at every time. On a `Grid` it governs the time integration alone.
+    resolution
+        An earlier answer's cells, to use again.
+    estimate_error
+        On a `Grid`, measure the error against a refined solution.
+
+    Examples
+    --------
+    >>> import fokkerplanck as fp
+    >>> problem = fp.Problem(fp.SDE(lambda x: -x, noise=1), fp.Box.space(1))
+    >>> run = fp.evolve(problem, fp.Point(1), times=[0.5, 1])
+    >>> round(run[0].pdf(0.5), 5), run.error < 1e-6
+    (0.69699, True)
+    """
+    asked, origin = read_times(times, t0, start)
+    run = _Run(check_problem(problem), start, asked, origin, tol, resolution)
+    if run.solver.grid is None:
+        try:
+            return run.on_box()
+        except EscapeError as error:
+            raise AccuracyError(
+                f"{error}: the process runs off in finite time, or sticks at a bound where its "
+                "noise vanishes. Give the domain an absorbing wall there."
+            ) from None
+    result = run.on_grid(run.solver.grid)
+    if not estimate_error:
+        return result
+    truth = evolve(run.solver.on_box(), start, asked, t0=origin)
+    pairs = zip(result, truth, strict=True)
+    errors = [2 * b.mass if b.profile.atom else distance(a.profile, b.profile) for a, b in pairs]
+    measured = (replace(a.profile, error=e) for a, e in zip(result, errors, strict=True))
+    return replace(result, densities=tuple(map(Density.of, measured)))
+
+
+@dataclass(frozen=True)
+class _Absolute(Norm):
+    """Densities and outflows alike are judged against the most mass that there is."""
+
+    start: float
+    count: int
+
+    def score(self, value: Rung, errors: Array) -> float:
+        return float(errors.max() / max(self.start, value.numbers[: self.count].max(), 1e-300))
+
+
+class _Run:
+    def __init__(
+        self,
+        problem: Problem,
+        start: Any,
+        asked: Array,
+        t0: float,
+        tol: float | None,
+        resolution: Resolution | None,
+    ) -> None:
+        if start is None and problem.source is None:
+            raise TypeError("start is None, which needs a problem with a source")
+        self.asked, self.t0 = asked, t0
+        self.durations = np.unique(asked[asked > t0] - t0)
+        examined = np.linspace(t0, asked.max(), 7) if problem.time_dependent else [t0]
+        self.solver = Solver(problem, tol, resolution, list(examined))
+        self.seed = None if start is None else Seed(start, problem, self.solver.accuracy)
+        self.mass = self.seed.mass if self.seed else 0.0
+        self.forward = Forward(self.solver, t0, self.durations)
+        self.sinks = [*problem.open_walls, *["killing"] * bool(problem.killing)]
+        self.trial: tuple[Grid, Scheme, Masses] | None = None
+
+    def on_grid(self, grid: Grid) -> Evolution:
+        solver = self.solver
+        if len(self.durations) * grid.size > MAX_VALUES:
+            raise ValueError(
+                f"{len(self.durations)} times on {grid.size:,} cells is too large for memory: the "
+                f"limit is {MAX_VALUES:,} stored values. Ask for fewer times."
+            )
+        if not self.durations.size:
+            return self._collect([], np.zeros((len(self.sinks) + 1, 0)), grid, None)
+        start = self.seed.plain_masses(grid) if self.seed else np.zeros(grid.size)
+        scheme = solver.scheme(grid)
+        if any(scheme.noiseless):
+            self._attempt(grid, start)
+        found = self.forward.run(grid, scheme, start, solver.grid_tol)
+        kept, *flows = self._accounts(found)
+        profiles = []
+        for cells, mass, error in zip(found.cells, kept, found.errors, strict=True):
+            np.maximum(cells, 0, out=cells)
+            cells *= mass / max(cells.sum(), 1e-300)
+            cells /= grid.volumes
+            profiles.append(Profile(grid, cells, grid.box, float(mass), None, noise=float(error)))
+        return self._collect(profiles, np.array(flows), grid, None)
+
+    def on_box(self) -> Evolution:
+        solver, count = self.solver, len(self.durations)
+        problem, accuracy = solver.problem, solver.accuracy
+        if not count:
+            ends = self.seed.hull if self.seed else np.nan_to_num(problem.box.bounds, posinf=1, neginf=-1)
+            pairs = zip(problem.box.names, ends, strict=True)
+            cell = Grid({name: (a - 1e-9 * (abs(a) or 1), b + 1e-9 * (abs(b) or 1), 1) for name, (a, b) in pairs})
+            return self._collect([], np.zeros((len(self.sinks) + 1, 0)), cell, None)
+        seeds = [self.seed] if self.seed else []
+        if problem.source:
+            seeds.append(solver.source_seed())
+        found = solver.survey(
+            lambda: spans_for_run(problem, seeds, self.t0, *self.durations[[0, -1]], solver.depth),
+            lambda grid: self._attempt(grid, self._start(grid)),
+        )
+        scheme = solver.scheme_for(found)
+
+        def solve(grid: Grid) -> Rung:
+            if self.trial and self.trial[:2] == (grid, scheme):
+                masses = self.trial[2]
+            else:
+                masses = self.forward.run(grid, scheme, self._start(grid), accuracy.time)
+            numbers = np.array(self._accounts(masses))
+            unseen = np.tile(masses.errors, len(numbers) + 1)
+            return Rung(grid, masses.cells / grid.volumes, numbers.ravel(), unseen)
+
+        def finish(result: Refined) -> Evolution:
+            resolution = Resolution(found.layout, result.levels, found.clear)
+            kept, *flows = np.maximum(result.value.numbers.reshape(-1, count), 0)
+            if not self.sinks and not problem.source:
+                kept = np.full(count, self.mass)
+            worst = replace(result, errors=result.errors.reshape(-1, count).max(axis=0))
+            worst = replace(worst, value=replace(result.value, unseen=np.asarray(result.value.unseen)[:count]))
+            profiles = profiles_of(worst, kept, resolution, problem.box, leak)
+            profiles = [self._with_origin(p, t, found) for p, t in zip(profiles, self.durations, strict=True)]
+            return self._collect(profiles, np.array(flows), result.value.grid, resolution)
+
+        leak = 4 * found.leak * self.scale
+        return refine(
+            solve,
+            finish,
+            found.layout,
+            accuracy,
+            powers=scheme.powers,
+            norm=_Absolute(self.mass, count),
+            shared=leak,
+            inherited=self.seed.error if self.seed else 0.0,
+            levels=solver.levels,
+        )
+
+    def _start(self, grid: Grid) -> Array:
+        return self.seed.masses(grid) if self.seed else np.zeros(grid.size)
+
+    def _attempt(self, grid: Grid, start: Array) -> Trial:
+        """A trial in which the cuts absorb: what they take bounds the error that they cause."""
+        solver = self.solver
+        scheme, box = solver.trial_scheme(grid), solver.problem.box
+        whole = grid.box.bounds == box.bounds and not any(scheme.noiseless)
+        tol = solver.accuracy.time if whole else min(solver.accuracy.time, solver.accuracy.cut / 4)
+        found = self.forward.run(grid, scheme, start, tol, open_cuts=True)
+        self.trial = (grid, scheme, found) if whole else None
+        self.scale = max(self.mass, found.cells.reshape(len(found.cells), -1).sum(axis=1).max(), 1e-300)
+        leaks = solver.by_side(found.taken, cuts=True) / self.scale
+        solver.refuse_noiseless_walls(grid, leaks)
+        drained = solver.by_side(found.taken, cuts=False) / self.scale
+        picked = np.unique(np.geomspace(1, len(found.cells), 8).round().astype(int) - 1)
+        masses = found.cells / self.scale
+        return Trial(masses[picked], leaks, drained, masses)
+
+    def _accounts(self, found: Masses) -> list[Array]:
+        """The mass kept, that through each sink, and that supplied, made to add up exactly."""
+        kept = np.maximum(found.cells.reshape(len(found.cells), -1).sum(axis=1), 0)
+        taken = {name: np.maximum(found.taken.get(name, 0 * kept), 0) for name in self.sinks}
+        lossy = [name for name in self.sinks if name not in self.solver.returns]
+        whole, lost = self.mass + found.supplied, sum(taken[name] for name in lossy) + 0 * kept
+        # The smaller part keeps its own digits, and the larger takes up the rounding.
+        kept = np.where(kept > lost, whole - lost, kept)
+        for name in lossy:
+            taken[name] = taken[name] * np.where(kept > lost, 1, (whole - kept) / np.maximum(lost, 1e-300))
+        return [kept, *taken.values(), found.supplied]
+
+    def _with_origin(self, profile: Profile, duration: float, found: Survey) -> Profile:
+        origin = RunOrigin(self.solver, found, self.seed, self.t0, duration)
+        if origin.depth > MAX_DEPTH:
+            return profile
+        return replace(profile, tails=origin, origin=origin)
+
+    def _collect(
+        self, profiles: list[Profile], flows: Array, grid: Grid, resolution: Resolution | None
+    ) -> Evolution:
+        """Put the answers in the order asked, with the start itself wherever t0 was."""
+        solver, first = self.solver, None
+        if (self.asked == self.t0).any():
+            chosen = solver.grid is None
+            first = Profile(grid, np.zeros(grid.shape), solver.problem.box, 0.0, 0.0 if chosen else None)
+            first = self.seed.as_profile(grid, solver.tol, chosen) if self.seed else first
+        index = np.searchsorted(self.durations, self.asked - self.t0, side="right")
+        every = [first, *profiles]
+        densities = [replace(every[i], time=t) for i, t in zip(index, self.asked.tolist(), strict=True)]  # type: ignore[type-var]
+        *left, supplied = np.concatenate([np.zeros((len(flows), 1)), flows], axis=1)[:, index]
+        outflow = Outflow({name: np.zeros(len(index)) for name in solver.problem.walls})
+        outflow.update(zip(self.sinks, left, strict=True))
+        inflow = supplied + sum(outflow[name] for name in solver.returns)
+        return Evolution(tuple(map(Density.of, densities)), self.asked, outflow, inflow, resolution)  # type: ignore[arg-type]

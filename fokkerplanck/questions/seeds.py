@@ -1,0 +1,164 @@
+"""Putting a start on cells."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fokkerplanck.problem import Absorbing, Point, Problem
+from fokkerplanck.refinement.accuracy import Accuracy
+from fokkerplanck.refinement.spans import Needs
+from fokkerplanck.refinement.survey import Survey, needed_lengths
+from fokkerplanck.results.density import Density
+from fokkerplanck.results.laws import Law
+from fokkerplanck.results.profile import Profile
+from fokkerplanck.results.starts import check_start
+from grids import Array, Axis, GradedAxis, Grid, lattice, outer
+from grids.interpolation import apply_along_axes, interpolation_matrix
+
+
+class Seed:
+    """A start as the solver needs it: where it is, and its mass in each cell of any grid."""
+
+    def __init__(
+        self, start: Any, problem: Problem, accuracy: Accuracy, name: str = "the start"
+    ) -> None:
+        checked = check_start(start, problem, name)
+        self.box, self.accuracy = problem.box, accuracy
+        self.law = checked if isinstance(checked, Law) else None
+        self.profile = checked.profile if isinstance(checked, Density) else None
+        self.point = checked.coordinates if isinstance(checked, Point) else None
+        self.mass = 1.0
+        if self.profile:
+            self.point, self.mass = self.profile.atom, self.profile.mass
+
+    @cached_property
+    def _survey(self) -> Survey:
+        assert self.law
+        return self.law.survey(self.accuracy)
+
+    @property
+    def error(self) -> float:
+        """The L¹ error that it brings to a run on cells that cover its `hull`."""
+        if self.profile:
+            return self.profile.error or 0.0
+        return 0.0 if self.point else 2 * self._survey.leak
+
+    @property
+    def hull(self) -> list[tuple[float, float]]:
+        if self.point:
+            return [(x, x) for x in self.point]
+        if self.profile:
+            return list(self.profile.grid.box.bounds)
+        return [(grading.lower, grading.upper) for grading in self._survey.layout.gradings]
+
+    @cached_property
+    def needs(self) -> list[Needs]:
+        """The cell lengths that would resolve it."""
+        if self.point:
+            return [(np.array([x]), np.zeros(1)) for x in self.point]
+        if not self.profile:
+            return self._survey.needs
+        grid = self.profile.grid
+        masses = (self.profile.values * grid.volumes)[None] / max(self.mass, 1e-300)
+        return [needed_lengths(masses, grid, a, self.accuracy.cut) for a in range(grid.dimension)]
+
+    def masses(self, grid: Grid, tails: bool = False) -> Array:
+        """On cells that the library chose, to high order; some may be negative.
+
+        Where the cells do not resolve it, each piece of mass is shared among them with the
+        weights of interpolation, so that any smooth function keeps its expectation.
+        With `tails`, the masses beyond its own `hull` are right too.
+        """
+        if self.point:
+            rows = [interpolation_matrix(a, np.array([x])) for a, x in zip(grid.axes, self.point, strict=True)]
+            return self.mass * outer([np.ones(1) @ row for row in rows]).ravel()
+        resolved = [self._resolved(a, axis) for a, axis in enumerate(grid.axes)]
+        return self._shared_out(grid, resolved, tails)
+
+    def plain_masses(self, grid: Grid) -> Array:
+        """On any cells, never negative: values at the centres, or shares by straight lines."""
+        plain = Grid.from_axes(Axis(a.name, a.edges, a.centres, a.periodic) for a in grid.axes)
+        if self.point:
+            return self.masses(plain)
+        if self.profile and self.profile.grid == grid:
+            return np.asarray(self.profile.values * grid.volumes).ravel()
+        if self.law and (values := self.law.on_grid(grid)).any():
+            return np.asarray(values * grid.volumes).ravel()
+        if self.profile and self.profile.layout:
+            masses = self.profile.pdf(grid.points) * grid.volumes
+            if abs(masses.sum() - self.mass) < 1e-2 * self.mass:
+                return np.asarray(masses * (self.mass / masses.sum())).ravel()
+        return self._shared_out(plain, [False] * grid.dimension)
+
+    def as_profile(self, grid: Grid, tol: float | None, chosen: bool) -> Profile:
+        """The start itself, as the density at the first instant."""
+        if chosen and not self.point:
+            return self.profile or self.law.tabulate(tol)[0]  # type: ignore[union-attr]
+        values = self.plain_masses(grid).reshape(grid.shape) / grid.volumes
+        plain = Profile(grid, values, self.box, self.mass, None)
+        return replace(plain, error=0.0, atom=self.point) if chosen else plain
+
+    def _own_axis(self, a: int, level: int) -> Axis:
+        if self.profile:
+            return self.profile.grid.axes[a]
+        return self._survey.layout.gradings[a].axis(level)
+
+    def _resolved(self, a: int, axis: Axis) -> bool:
+        """Whether samples at the centres will do. The answer is the same at every level."""
+        assert isinstance(axis, GradedAxis)
+        if self.profile and not self.profile.layout:
+            return False
+        layout = self.profile.layout if self.profile else self._survey.layout
+        assert layout
+        own, grading, (places, lengths) = layout.gradings[a], axis.grading, self.needs[a]
+        walls = zip((own.lower, own.upper), (grading.lower, grading.upper), strict=True)
+        edged = self.law and self.law.support != self.box
+        edged = edged or (self.profile and self.profile.domain != self.box)
+        if own.breaks or own.powers != grading.powers or (edged and any(x != y for x, y in walls)):
+            return False
+        return bool((grading.density(places) * lengths).min() > 0.55)
+
+    def _shared_out(self, grid: Grid, resolved: Sequence[bool], tails: bool = False) -> Array:
+        nodes, matrices, weights = [], [], []
+        for a, axis in enumerate(grid.axes):
+            if resolved[a]:
+                nodes.append(axis.centres)
+                weights.append(axis.volumes)
+                matrices.append(None)
+                continue
+            own = self._own_axis(a, axis.level if isinstance(axis, GradedAxis) else 16)
+            kinks = [] if isinstance(own, GradedAxis) else [own.centres]
+            # Gaussian tails underflow within six times the width of the hull.
+            beyond = np.linspace(-3, 4, 7 * own.size * tails) * np.ptp(own.edges) + own.edges[0]
+            knots = np.unique(np.concatenate([own.edges, axis.edges, beyond, *kinks]))
+            low, high = axis.edges[[0, -1]]
+            if not tails or own.powers != (None, None):
+                low, high = max(own.edges[0], low), min(own.edges[-1], high)
+            knots = knots[(knots >= low) & (knots <= high)]
+            x, w = own.rule(knots[:-1], knots[1:], {1: 5, 2: 3}.get(grid.dimension, 2))
+            nodes.append(x.ravel())
+            weights.append(w.ravel())
+            matrices.append(interpolation_matrix(axis, x.ravel()).T)
+        if self.profile and tails:
+            masses = np.exp(Density.of(self.profile).logpdf(*lattice(nodes)))
+        elif self.profile:
+            masses = self.profile.pdf(lattice(nodes))
+        else:
+            logs = self.law.log_density(lattice(nodes))  # type: ignore[union-attr]
+            masses = np.exp(logs - logs.max())
+        masses = apply_along_axes(matrices, masses * outer(weights))
+        return np.asarray(masses * (self.mass / max(masses.sum(), 1e-300))).ravel()
+
+
+def returning_seeds(problem: Problem, accuracy: Accuracy) -> dict[str, Seed]:
+    """For each wall that re-injects, where it puts the mass."""
+    return {
+        name: Seed(wall.reinject, problem, accuracy)
+        for name, wall in problem.walls.items()
+        if isinstance(wall, Absorbing) and wall.reinject is not None
+    }

@@ -1,0 +1,115 @@
+"""Cells for a density that is known as a function."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from fokkerplanck.refinement.accuracy import Accuracy
+from fokkerplanck.refinement.features import Probe
+from fokkerplanck.refinement.peaks import FAR, LogFunction, Peaks, bounded, drop_distances, find_peaks
+from fokkerplanck.refinement.spans import Span, joined, spans_of
+from fokkerplanck.refinement.survey import EscapeError, Survey, Trial, survey
+from grids import Array, Box, Grid
+
+Breaks = Mapping[str, Sequence[float]]
+SMOOTH_POWER = 3.0  # an end where the density vanishes faster than this needs no care
+
+
+class NoMassError(ValueError):
+    """A function is zero wherever the search looked."""
+
+
+def locate(log_density: LogFunction, box: Box, accuracy: Accuracy, hints: Breaks) -> Survey:
+    """Find where the mass of exp(`log_density`) is, and fit cells to it."""
+    function = bounded(log_density, box)
+    peaks = peaks_of(function, box, hints)
+    spans = spans_round(function, box, peaks, -math.log(accuracy.cut) + 2, every=False)
+    for a, span in enumerate(spans):
+        for side in (side for side in (0, 1) if not (span.periodic or span.is_cut(side))):
+            power = end_exponent(function, spans, a, side, peaks.places[:, 0])
+            if power is not None and power <= -1 + 1e-6:
+                raise EscapeError(f"{span.name} = {span.bounds[side]:g}")
+            regular = power is None or power >= SMOOTH_POWER or power == round(power)
+            span.powers[side] = None if regular else power
+    top = [0.0]
+
+    def attempt(grid: Grid) -> Trial:
+        logs = function(grid.points) + np.log(grid.volumes)
+        if not -np.inf < logs.max() < np.inf:
+            raise NoMassError("it is zero or infinite on all the cells that were tried")
+        masses = np.exp(logs - logs.max())
+        top[0] = float((logs - np.log(grid.volumes)).flat[masses.argmax()])
+        return Trial(masses[None] / masses.sum())
+
+    probe = Probe(lambda x: np.exp(np.minimum(function(x) - top[0], 50)))
+    return survey(spans, attempt, accuracy, [probe])
+
+
+def peaks_of(function: LogFunction, box: Box, hints: Breaks) -> Peaks:
+    """The peaks of a `bounded` log-density, which must thin out towards infinity."""
+    peaks = find_peaks(function, box, [np.array(hints.get(name, ()), float) for name in box.names])
+    if peaks is None:
+        raise NoMassError("it is zero wherever the search looked")
+    best = peaks.places[:, 0]
+    for a, side in zip(*np.nonzero(np.isinf(box.bounds)), strict=True):
+        points = list(best[:, None])
+        points[a] = (2 * side - 1) * FAR * np.array([1e-2, 1])
+        inner, outer = function(points)
+        if abs(best[a]) > FAR / 100 and (best[a] > 0) == side or outer > inner - 1.02 * math.log(100):
+            raise EscapeError(f"{box.names[a]} = {box.bounds[a][side]:g}")
+    return peaks
+
+
+def spans_round(
+    function: LogFunction, box: Box, peaks: Peaks, depth: float, every: bool
+) -> list[Span]:
+    """A first guess: out to where the density is e^−depth of the peak's.
+
+    That is the highest peak's or, with `every`, each peak's own, however light it is.
+    """
+    heights = peaks.heights
+    places = peaks.places[:, every | (heights >= heights[0] - depth - 15) | np.isinf(heights[0])]
+    widths = drop_distances(function, places, 0.5).max(axis=1)
+    reaches = drop_distances(function, places, depth, mass=True)
+    spans = spans_of(box)
+    for span, place, width, reach in zip(spans, places, widths, reaches, strict=True):
+        span.cover(float((place - reach[0]).min()), float((place + reach[1]).max()))
+        # A density that diverges at a wall has no width there.
+        regular = width > 1e-9 * reach.max(axis=0)
+        span.measured = joined(span.measured, (place[regular], 0.6 * width[regular]))
+        if every:
+            span.cover(float((place - 2 * width).min()), float((place + 2 * width).max()), keep=True)
+    return spans
+
+
+def end_exponent(
+    log_function: Callable[[Sequence[Array]], Array],
+    spans: list[Span],
+    a: int,
+    side: int,
+    anchor: Array,
+) -> float | None:
+    """The a with which a function goes like |x − end|ᵃ along the line through `anchor`."""
+    distances, points = towards_end(spans, a, side, anchor)
+    with np.errstate(invalid="ignore"):
+        return settled(np.diff(np.broadcast_to(log_function(points), 3)) / np.diff(np.log(distances)))
+
+
+def towards_end(spans: list[Span], a: int, side: int, anchor: Array) -> tuple[Array, list[Array]]:
+    """Three points ever closer to a finite bound, and their distances from it."""
+    span = spans[a]
+    bound, length = span.bounds[side], abs(span.ends[1 - side] - span.bounds[side])
+    points = list(anchor[:, None])
+    points[a] = bound + (1 - 2 * side) * length * (1e-8 if bound else 1e-14) * np.array([100, 10, 1])
+    return np.abs(points[a] - bound), points
+
+
+def settled(exponents: Array) -> float | None:
+    """The limit of local exponents, each ten times closer to the end, if they have one."""
+    if not np.isfinite(exponents).all() or abs(exponents[-1] - exponents[-2]) > 1e-3:
+        return None
+    limit = float(exponents[-1] + (exponents[-1] - exponents[-2]) / 9)
+    return float(round(limit)) if abs(limit - round(limit)) < 1e-5 else limit

@@ -1,0 +1,87 @@
+"""A number with its error."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NoReturn, Self
+
+from fokkerplanck.refinement.ladder import Resolution
+
+
+class Estimate(float):
+    """A float that knows its absolute error.
+
+    Attributes
+    ----------
+    value
+        The number as a plain float.
+    error
+        A bound on its distance from the truth. On a `Grid` it is None unless asked for.
+    resolution
+        The cells behind it, on a `Box`.
+
+    Examples
+    --------
+    >>> gap = Estimate(0.19360561, 2.4e-7)
+    >>> gap, gap < 1
+    (0.19360561 ± 2.4e-07, True)
+    """
+
+    error: float | None
+    resolution: Resolution | None
+
+    def __new__(
+        cls,
+        value: float,
+        error: float | None = None,
+        resolution: Resolution | None = None,
+        **more: Any,
+    ) -> Self:
+        self = super().__new__(cls, value)
+        vars(self).update(more, error=error and float(error), resolution=resolution)
+        return self
+
+    @property
+    def value(self) -> float:
+        return float(self)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__} is frozen")
+
+    def __repr__(self) -> str:
+        return with_error(self.value, self.error)
+
+
+class Constant(Estimate):
+    """The best constant of a functional inequality; `inf` where the inequality fails.
+
+    Attributes
+    ----------
+    lower, upper
+        Bounds on the constant. `upper` is `inf` if none is known.
+    attained
+        Whether some function attains the supremum.
+    candidate
+        What sets it: ``"gap"``, ``"extremal"`` (a non-constant function) or ``"tail"``.
+    witness
+        A function of the coordinates whose ratio is near the supremum.
+    """
+
+    name: str
+    form: str
+    lower: float
+    upper: float
+    attained: bool
+    candidate: str
+    witness: Any
+
+    def __repr__(self) -> str:
+        return f"{self.name} = {super().__repr__()} (E(f, f) = ∫ {self.form} dπ)"
+
+
+def with_error(value: complex, error: float | None) -> str:
+    """The value to about the digits that its error leaves, then the error."""
+    if error is None or not math.isfinite(abs(value)):
+        return f"{value:.10g}"
+    digits = 2 + math.log10(max(abs(value), 1e-300) / max(error, 1e-300))
+    return f"{value:.{math.ceil(min(max(digits, 1), 15))}g} ± {error:.2g}"

@@ -1,0 +1,138 @@
+"""Functions of position that come out of a solve."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fokkerplanck.errors import AccuracyError
+from fokkerplanck.refinement.ladder import Resolution
+from grids import Array, Box, Grid, real_array
+from grids.interpolation import interpolate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def read_points(coordinates: Sequence[Any], box: Box) -> list[Array]:
+    """A user's coordinates as arrays of one shape, wrapped into the periodic axes."""
+    if len(coordinates) != box.dimension:
+        raise TypeError(
+            f"give one argument for each axis ({', '.join(box.names)}); got {len(coordinates)}"
+        )
+    points = [real_array(x, name) for x, name in zip(coordinates, box.names, strict=True)]
+    for x, name in zip(points, box.names, strict=True):
+        if np.isnan(x).any():
+            raise ValueError(f"the coordinate {name} is NaN")
+    with np.errstate(invalid="ignore"):
+        return list(np.broadcast_arrays(*box.wrap(points)))
+
+
+def clipped(points: Sequence[Array], box: Box) -> list[Array]:
+    return [np.clip(x, *bounds) for x, bounds in zip(points, box.bounds, strict=True)]
+
+
+def plain(values: Array) -> Any:
+    """An array, or a Python number if it has no axes."""
+    return values if np.ndim(values) else np.asarray(values).item()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Field:
+    """A function on the domain: call it with one argument for each axis.
+
+    Attributes
+    ----------
+    values
+        At the cell centres of `grid`.
+    error
+        The largest error over the largest value, where the mass is.
+    region
+        Where `values` can be trusted. Beyond it the field is solved for again if it can be,
+        and otherwise raises.
+    """
+
+    grid: Grid
+    values: Array
+    domain: Box
+    error: float | None
+    region: Box
+    label: str = "f"
+    time: float | None = None
+    resolution: Resolution | None = None
+    beyond: Callable[[list[Array]], Array] | None = None
+    weighted: bool = False
+    exact: Callable[[list[Array]], Array] | None = None
+
+    def __call__(self, *coordinates: Any) -> Any:
+        points = read_points(coordinates, self.domain)
+        if not (within := self.domain.encloses(points)).all():
+            raise ValueError(f"{_first(points, ~within, self.domain)} is outside {self.domain}")
+        if self.exact:
+            return plain(np.broadcast_to(self.exact(points), points[0].shape))
+        values = np.array(self._held(points))
+        if (far := ~self.region.encloses(points)).any():
+            if self.beyond is None:
+                raise AccuracyError(
+                    f"{_first(points, far, self.domain)} is beyond {self.region}, where the mass "
+                    "is and this field was computed. Use .held() to keep the edge value there."
+                )
+            values[far] = self.beyond([x[far] for x in points])
+        return plain(values)
+
+    def held(self, *coordinates: Any) -> Any:
+        """The field, with the value at the edge of its cells kept beyond them."""
+        return plain(self._held(read_points(coordinates, self.domain)))
+
+    def _held(self, points: list[Array]) -> Array:
+        inside = clipped(points, self.grid.box)
+        values = interpolate(self.values.real, self.grid, inside, self.weighted)
+        if np.iscomplexobj(self.values):
+            return values + 1j * interpolate(self.values.imag, self.grid, inside, self.weighted)
+        return values
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """A curve in 1D, a colour map in 2D, and the middle slice above that."""
+        from fokkerplanck.plots.fields import plot_field
+
+        return plot_field(self.held, self.region, self.label, ax)
+
+    def __repr__(self) -> str:
+        when = "" if self.time is None else f", time={self.time:g}"
+        error = "" if self.error is None else f", error={self.error:.2g}"
+        return f"Field({self.label} on {self.region}{when}{error})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class VectorField:
+    """One `Field` for each axis. A call returns an array with the components first."""
+
+    components: tuple[Field, ...]
+
+    @property
+    def error(self) -> float | None:
+        """The largest error over the largest value."""
+        return self.components[0].error
+
+    def __call__(self, *coordinates: Any) -> Array:
+        return np.array([component(*coordinates) for component in self.components])
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """A curve in 1D; stream lines in 2D, or in the middle slice above that."""
+        from fokkerplanck.plots.fields import plot_streams
+
+        first = self.components[0]
+        if len(self.components) == 1:
+            return first.plot(ax)
+        return plot_streams([part.held for part in self.components[:2]], first.region, ax)
+
+    def __repr__(self) -> str:
+        return "Vector" + repr(self.components[0])
+
+
+def _first(points: list[Array], mask: Array, box: Box) -> str:
+    pairs = zip(box.names, points, strict=True)
+    return f"({', '.join(f'{name}={x[mask].flat[0]:g}' for name, x in pairs)})"

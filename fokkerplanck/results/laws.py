@@ -1,0 +1,256 @@
+"""Densities that are known as functions: a user's own, or a `scipy.stats` law."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from fokkerplanck.problem import Coefficient
+from fokkerplanck.refinement.accuracy import Accuracy
+from fokkerplanck.refinement.ladder import Norm, Refined, Resolution, Rung, refine
+from fokkerplanck.refinement.locating import Breaks, NoMassError, locate
+from fokkerplanck.refinement.peaks import LogFunction, bounded
+from fokkerplanck.refinement.survey import EscapeError, Survey
+from fokkerplanck.results.estimate import Estimate
+from fokkerplanck.results.profile import Profile
+from grids import Array, Box, Grid, lattice
+
+_MOSTLY_OUTSIDE = 0.1  # a law with less than this inside the domain is taken for a slip
+
+
+@dataclass(frozen=True, eq=False)
+class Law:
+    """A log-density up to a constant. As `Tails`, it stands for exactly exp(`log_function`).
+
+    Attributes
+    ----------
+    support
+        The part of `domain` outside which it is zero.
+    hints
+        For each axis, coordinates near which there may be mass.
+    coefficient
+        The user's function behind it, which must not be NaN near the mass.
+    normalised
+        Whether it integrates to 1 over all space, so that mass outside the domain shows.
+    """
+
+    log_function: LogFunction
+    domain: Box
+    support: Box
+    name: str
+    hints: Breaks = field(default_factory=dict)
+    coefficient: Coefficient | None = None
+    normalised: bool = False
+    depth: int = 0
+
+    def log_density(self, points: Sequence[Array]) -> Array:
+        return bounded(self.log_function, self.support)(points)
+
+    def survey(self, accuracy: Accuracy) -> Survey:
+        try:
+            found = locate(self.log_function, self.support, accuracy, self.hints)
+        except NoMassError as error:
+            if self.coefficient:
+                check_near(self.coefficient, self.support, self.support.bounds)
+            raise NoMassError(
+                f"{self.name} has no mass in {self.domain}: {error}. If it lies outside the "
+                "domain, move it; if it is very narrow, pass a scipy.stats law or a smaller Box."
+            ) from None
+        except EscapeError as error:
+            error.args = (f"{self.name} cannot be normalised: {error}",)
+            raise
+        if self.coefficient:
+            ends = [(grading.lower, grading.upper) for grading in found.layout.gradings]
+            check_near(self.coefficient, self.support, ends)
+        if self.normalised:
+            grid = found.layout.grid(8)
+            inside = float((np.exp(self.log_density(grid.points)) * grid.volumes).sum())
+            if inside < _MOSTLY_OUTSIDE:
+                raise ValueError(
+                    f"{self.name} is outside the domain: only {inside:.2g} of it is in {self.domain}"
+                )
+        return found
+
+    def tilted(self, log_weight: LogFunction, tol: float | None) -> tuple[Profile, Estimate]:
+        product = replace(
+            self,
+            log_function=lambda x: self.log_function(x) + log_weight(x),
+            name="the weighted density",
+            coefficient=None,
+            normalised=False,
+        )
+        return product.tabulate(tol)
+
+    def tabulate(self, tol: float | None) -> tuple[Profile, Estimate]:
+        """The normalised density on cells fitted to it, and the log of its normaliser."""
+        accuracy = Accuracy.of(tol, self.domain.dimension)
+        found = self.survey(accuracy)
+        shift: list[float] = []
+
+        def solve(grid: Grid) -> Rung:
+            logs = self.log_density(grid.points)
+            shift.append(shift[0] if shift else float((logs + np.log(grid.volumes)).max()))
+            values = np.exp(logs - shift[0])
+            mass = float((values * grid.volumes).sum())
+            return Rung(grid, values[None] / mass, np.array([mass]))
+
+        def finish(result: Refined) -> tuple[Profile, Estimate]:
+            grid, mass = result.value.grid, float(result.value.numbers[0])
+            log_mass = shift[0] + float(np.log(mass))
+            law = replace(
+                self,
+                log_function=lambda x: self.log_function(x) - log_mass,
+                coefficient=None,
+                normalised=False,
+                hints={axis.name: axis.centres[:: axis.size // 4] for axis in grid.axes},
+            )
+            resolution = Resolution(found.layout, result.levels, found.clear)
+            relative = float(result.errors[1] / mass) + 1e-15 * abs(log_mass)
+            profile = Profile(
+                grid,
+                np.exp(law.log_density(grid.points)),
+                self.domain,
+                1.0,
+                max(float(result.errors[0]), relative),
+                resolution=resolution,
+                leak=found.leak,
+                exact=law.log_density,
+                tails=law,
+            )
+            return profile, Estimate(log_mass, relative, resolution)
+
+        def cut(value: Rung) -> Array:
+            return 2 * found.leak * np.append(1, value.numbers) + 1e-14
+
+        return refine(solve, finish, found.layout, accuracy, norm=Norm(), shared=cut)
+
+    def on_grid(self, grid: Grid) -> Array:
+        """The values at a user's cell centres, normalised; all zero if no centre sees mass."""
+        if self.coefficient:
+            check_near(self.coefficient, grid.box, grid.box.bounds, grid.centres)
+        logs = np.broadcast_to(self.log_density(grid.points), grid.shape)
+        if logs.max() == np.inf:
+            raise ValueError(f"{self.name} is infinite at a cell centre")
+        if logs.max() == -np.inf:
+            return np.zeros(grid.shape)
+        values = np.exp(logs - logs.max())
+        mass = float((values * grid.volumes).sum())
+        if self.normalised and logs.max() + np.log(mass) < np.log(_MOSTLY_OUTSIDE):
+            return np.zeros(grid.shape)
+        return np.asarray(values / mass)
+
+
+def check_near(
+    coefficient: Coefficient,
+    box: Box,
+    ends: Sequence[Sequence[float]],
+    nodes: Sequence[Array] | None = None,
+    t: float = 0.0,
+) -> None:
+    """Refuse a function that is NaN within a region's own width of it.
+
+    Searches step over NaN, because far-off overflow is harmless. Next to the mass it is not.
+    """
+    if nodes is None:
+        nodes = []
+        for (lower, upper), pair in zip(box.bounds, ends, strict=True):
+            low, high = np.nan_to_num(pair, posinf=1.0, neginf=-1.0)
+            low, high = max(lower, 2 * low - high), min(upper, 2 * high - low)
+            count = 64 if box.dimension < 3 else 12
+            nodes.append(low + (high - low) * (np.arange(count) + 0.4631) / count)
+    points = lattice(nodes)
+    bad = np.isnan(coefficient(points, t, checked=False))
+    if bad.any():
+        where = coefficient.describe(bad.any(axis=tuple(range(len(coefficient.shape)))), points, t)
+        raise ValueError(f"{coefficient.name} is nan{where}; it must be finite")
+
+
+def is_scipy_law(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and all(map(is_scipy_law, value))
+    return hasattr(value, "logpdf") and not hasattr(value, "reweight")
+
+
+def read_law(value: Any, box: Box, name: str, hints: Breaks | None = None) -> Law:
+    """A function of the coordinates, a frozen law, or one frozen law for each axis."""
+    if is_scipy_law(value):
+        return _scipy_law(value, box, name)
+    if not callable(value) or hasattr(value, "pmf"):
+        raise TypeError(
+            f"{name} must be a Point(...), a function, a continuous scipy.stats law or a Density; "
+            f"got {value!r:.80}"
+        )
+    function = Coefficient(value, name, box).scalar()
+    if function.temporal:
+        raise TypeError(f"{name} is a function of the coordinates alone, and may not take t")
+
+    def log_function(points: Sequence[Array]) -> Array:
+        values = function(points, checked=False)
+        if (values < 0).any():
+            # Rounding in a user's formula, as in 1 + cos x, is no fault.
+            bad = (values < -1e-12 * np.nanmax(np.abs(values))) & box.encloses(points)
+            if (bad := bad & (values < -1e-14)).any():
+                raise ValueError(f"{name} is negative{function.describe(bad, points, 0)}")
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(np.maximum(values, 0)))
+
+    return Law(log_function, box, box, name, hints or {}, function)
+
+
+def law_support(law: Any) -> list[tuple[float, float]]:
+    """The bounds, on each of its axes, of a frozen law or a list of them."""
+    if isinstance(law, list | tuple):
+        return [pair for part in law for pair in law_support(part)]
+    if hasattr(law, "support"):
+        lower, upper = law.support()
+        if np.ndim(lower) or np.isnan(lower):
+            raise ValueError("a scipy.stats law must have one valid value for each parameter")
+        return [(float(lower), float(upper))]
+    if not hasattr(law, "dim"):
+        raise TypeError(f"freeze the law by giving its parameters; got {law!r:.80}")
+    return [(-np.inf, np.inf)] * int(law.dim)
+
+
+def _scipy_law(law: Any, box: Box, name: str) -> Law:
+    parts = list(law) if isinstance(law, list | tuple) else [law]
+    if any(hasattr(part, "pmf") and not hasattr(part, "icdf") for part in parts):
+        raise TypeError(f"{name} is a discrete law; it must have a density")
+    supports = law_support(law)
+    if len(supports) != box.dimension:
+        raise ValueError(
+            f"{name} is a law in {len(supports)} dimensions, but the axes are {box.names}. "
+            "Pass a multivariate law, or a list with one law for each axis."
+        )
+    centres = np.hstack(
+        [p.median() if hasattr(p, "median") else getattr(p, "loc", None) if hasattr(p, "loc") else p.mean for p in parts]
+    )
+    bounds, images = {}, []
+    for axis, (lower, upper), (low, high), centre in zip(
+        box.names, box.bounds, supports, centres, strict=True
+    ):
+        if axis in box.periodic:
+            turn = np.floor((centre - lower) / (upper - lower))
+            images.append((turn + np.arange(-4, 5)) * (upper - lower))
+            bounds[axis] = lower, upper
+        elif max(lower, low) >= min(upper, high):
+            raise ValueError(f"{name} is outside the domain: it lives on ({low:g}, {high:g})")
+        else:
+            images.append(np.zeros(1))
+            bounds[axis] = max(lower, low), min(upper, high)
+
+    def unwrapped(points: Sequence[Array]) -> Array:
+        if len(parts) == len(points) and hasattr(parts[0], "support"):
+            return np.asarray(sum(part.logpdf(x) for part, x in zip(parts, points, strict=True)))
+        stacked = np.stack(np.broadcast_arrays(*points), axis=-1)
+        return np.reshape(law.logpdf(stacked.reshape(-1, len(points))), stacked.shape[:-1])
+
+    def log_function(points: Sequence[Array]) -> Array:
+        shifted = (list(map(np.add, points, shift)) for shift in itertools.product(*images))
+        return np.asarray(np.logaddexp.reduce([unwrapped(x) for x in shifted]))
+
+    hints = dict(zip(box.names, (x[None] for x in box.wrap(list(centres))), strict=True))
+    return Law(log_function, box, Box(bounds, periodic=box.periodic), name, hints, None, True)

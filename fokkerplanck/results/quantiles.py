@@ -1,0 +1,127 @@
+"""The distribution function, its inverse, and random draws."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fokkerplanck.results.profile import Profile
+from grids import Array, Axis
+from grids.interpolation import without_weight
+
+_ORDER = 8
+
+
+def cdf(profile: Profile, x: Array) -> Array:
+    """The mass at or below each of the flat `x`."""
+    if profile.atom:
+        return np.asarray(profile.mass * (x >= profile.atom[0]))
+    axis = profile.grid.axes[0]
+    below = np.concatenate([[0], np.cumsum(profile.cell_masses)])
+    x = x.clip(axis.edges[0], axis.edges[-1])
+    if not profile.layout:
+        return np.asarray(np.interp(x, axis.edges, below))
+    cell = (np.searchsorted(axis.edges, x, side="right") - 1).clip(0, axis.size - 1)
+    # From the nearer face, which keeps clear of a singular end.
+    back = (x > axis.centres[cell]) if axis.powers[1] is not None else np.zeros(len(x), bool)
+    lower, upper = np.where(back, x, axis.edges[cell]), np.where(back, axis.edges[cell + 1], x)
+    nodes, weights = axis.rule(lower, upper, _ORDER)
+    part = (np.where(weights > 0, profile.pdf([nodes]), 0) * weights).sum(axis=1)
+    found = np.where(back, below[cell + 1] - part, below[cell] + part)
+    return np.asarray(found.clip(below[cell], below[cell + 1]).clip(0, profile.mass))
+
+
+def ppf(profile: Profile, q: Array, tails: bool = True) -> Array:
+    """The quantiles, at each of the flat `q`, of a law of mass 1."""
+    if profile.atom:
+        return np.full(len(q), profile.atom[0])
+    axis = profile.grid.axes[0]
+    below = np.concatenate([[0], np.cumsum(profile.cell_masses)])
+    cell = (np.searchsorted(below, q) - 1).clip(0, axis.size - 1)
+    low, high = axis.edges[cell], axis.edges[cell + 1]
+    x = low + (high - low) * ((q - below[cell]) / np.maximum(profile.cell_masses[cell], 1e-300)).clip(0, 1)
+    if not profile.layout:
+        return np.asarray(x)
+    moving = np.flatnonzero((q > 0) & (q < 1))
+    for _ in range(60):
+        here, miss = x[moving], cdf(profile, x[moving]) - q[moving]
+        low[moving], high[moving] = np.where(miss < 0, here, low[moving]), np.where(miss < 0, high[moving], here)
+        with np.errstate(all="ignore"):
+            newton = here - miss / profile.pdf([here])
+        inside = (newton > low[moving]) & (newton < high[moving])
+        unsettled = np.abs(miss) > 1e-13 * q[moving]
+        x[moving] = np.where(unsettled, np.where(inside, newton, (low + high)[moving] / 2), here)
+        if not (moving := moving[unsettled & (x[moving] != here)]).size:
+            break
+    for side in (0, 1) if tails else ():
+        x = _far_quantiles(profile, q, x, side)
+    return np.asarray(x)
+
+
+def _far_quantiles(profile: Profile, q: Array, x: Array, side: int) -> Array:
+    """Replace the quantiles whose tail mass is not well above its own error."""
+    axis, order = profile.grid.axes[0], slice(None, None, 1 - 2 * side)
+    end, share = axis.edges[-side], 1 - q if side else q
+    if end == profile.domain.bounds[0][side] and not axis.periodic:
+        return np.where(share == 0, end, x)
+    masses = np.cumsum(profile.cell_masses[order])
+    doubts = np.cumsum((profile.doubt * axis.volumes)[order]) + profile.leak + 1e-15
+    first = int(np.argmax(masses > np.minimum(1e3 * doubts, 1e-3)))
+    far = (share > 0) & (share < masses[first])
+    if far.any() and not axis.periodic:
+        edge, sign = axis.edges[order][first + 1], 2 * side - 1
+
+        def beyond(points: Sequence[Array]) -> Array:
+            return np.where(sign * (points[0] - edge) > 0, 0.0, -np.inf)
+
+        law, evidence = profile.into_tails("this quantile").tilted(beyond, None)
+        within = np.minimum(share[far] / np.exp(evidence), 1)
+        x[far] = ppf(law, 1 - within if side else within)
+    return np.where(share == 0, profile.domain.bounds[0][side], x)
+
+
+def sample(profile: Profile, count: int, rng: np.random.Generator) -> Array:
+    """(count, d) draws from a law of mass 1."""
+    grid = profile.grid
+    if profile.atom:
+        return np.tile(profile.atom, (count, 1))
+    ceiling = profile.values
+    if profile.layout:
+        # Rejection under a ceiling for each cell makes the draws follow the pdf itself.
+        ceiling = without_weight(ceiling, grid)
+        for a, axis in enumerate(grid.axes):
+            index = np.arange(axis.size)
+            mode = "wrap" if axis.periodic else "clip"
+            before, after = (ceiling.take(index + k, a, mode=mode) for k in (-1, 1))  # type: ignore[call-overload]
+            ceiling = np.maximum(ceiling + np.abs(after - before) * 0.6, np.maximum(before, after))
+        ceiling = 1.05 * ceiling
+    masses = ceiling * grid.volumes
+    if profile.layout:
+        masses = masses / without_weight(np.ones(grid.shape), grid)
+    totals = np.cumsum(masses)
+    draws = np.empty((0, grid.dimension))
+    while (missing := count - len(draws)) > 0:
+        batch = min(int(missing * totals[-1] * 1.05) + 16, 1 << 20)
+        cells = np.searchsorted(totals, rng.random(batch) * totals[-1]).clip(0, grid.size - 1)
+        index = np.unravel_index(cells, grid.shape)
+        points = [_within(axis, i, rng.random(batch)) for axis, i in zip(grid.axes, index, strict=True)]
+        keep = np.ones(batch, dtype=bool)
+        if profile.layout:
+            weight = np.prod([a.weight(x) for a, x in zip(grid.axes, points, strict=True)], axis=0)
+            keep = rng.random(batch) * ceiling[index] * weight <= profile.pdf(points)
+        draws = np.concatenate([draws, np.transpose(points)[keep]])
+    return draws[:count]
+
+
+def _within(axis: Axis, cells: Array, share: Array) -> Array:
+    """Points in the cells, spread like the power law of the nearer singular end."""
+    low, high = axis.edges[cells], axis.edges[cells + 1]
+    x = low + (high - low) * share
+    for sign, end, power in zip((1, -1), axis.edges[[0, -1]], axis.powers, strict=True):
+        if power:
+            near = np.abs(x - end) < (axis.edges[-1] - axis.edges[0]) / 2
+            first, last = (np.abs(face[near] - end) ** (1 + power) for face in (low, high))
+            distance = (first + (last - first) * share[near]) ** (1 / (1 + power))
+            x[near] = end + sign * np.maximum(distance, np.spacing(abs(end)))
+    return np.asarray(x)
