@@ -1,6 +1,7 @@
 """Densities, spectral gaps and functional inequalities of diffusions, with error bars."""
 
 from fokkerplanck.errors import AccuracyError
+from fokkerplanck.particles import Ensemble, simulate
 from fokkerplanck.problem import (
     SDE,
     Absorbing,

@@ -55,7 +55,7 @@ class Axis:
     def stencil(self, x: Array) -> tuple[Array, Array]:
         """For each point its first cell and the weights of that cell and the next ones.
 
-        On a periodic axis the cell numbers count modulo `size`.
+        Cell numbers beyond the ends wrap round a periodic axis, and are otherwise mirrored.
         """
         nodes = self.centres
         if self.size == 1:

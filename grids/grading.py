@@ -36,6 +36,9 @@ class Grading:
         Places that are faces at every level.
     powers
         For each end None, or the exponent a of a weight |x − end|ᵃ. Cells shrink towards it.
+    quiet
+        Whether each end is one where nothing happens. Interpolation mirrors values there, since
+        a one-sided stencil would throw up ripples from structure several cells away.
     """
 
     name: str
@@ -46,6 +49,7 @@ class Grading:
     clusters: tuple[tuple[float, float, float], ...] = ()
     breaks: tuple[float, ...] = ()
     powers: tuple[float | None, float | None] = (None, None)
+    quiet: tuple[bool, bool] = (False, False)
 
     @property
     def span(self) -> float:
@@ -165,6 +169,8 @@ class GradedAxis(Axis):
         if not grading.wraps_smoothly:
             piece = np.searchsorted(grading.knots[1:-1], x, side="right") if grading.breaks else 0
             faces = grading.shares * self.level
+            faces[0] -= order * grading.quiet[0]
+            faces[-1] += order * grading.quiet[1]
             first = np.minimum(np.maximum(first, faces[piece]), faces[piece + 1] - order)
         local = index - first - (order - 1) / 2
         return first, np.vander(local, order, increasing=True) @ _lagrange(order)

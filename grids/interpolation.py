@@ -23,12 +23,12 @@ _GATHER = 1 << 20  # values gathered at once for scattered points
 def interpolation_matrix(axis: Axis, x: Array, weighted: bool = False) -> Any:
     """The matrix, dense or sparse, that takes values at the centres to values at `x`."""
     cells, weights = _stencil(axis, x, weighted)
-    if len(x) * axis.size > _DENSE or cells.shape[1] > axis.size:
+    if len(x) * axis.size > _DENSE:
         starts = np.arange(len(x) + 1) * cells.shape[1]
         return scipy.sparse.csr_array((weights.ravel(), cells.ravel(), starts), (len(x), axis.size))
-    matrix = np.zeros((len(x), axis.size))
-    matrix[np.arange(len(x))[:, None], cells] = weights
-    return matrix
+    cells += np.arange(len(x))[:, None] * axis.size
+    entries = np.bincount(cells.ravel(), weights.ravel(), len(x) * axis.size)
+    return entries.reshape(len(x), axis.size)
 
 
 def apply_along_axes(matrices: Sequence[Any], values: Array) -> Array:
@@ -115,6 +115,9 @@ def _stencil(axis: Axis, x: Array, weighted: bool) -> tuple[Array, Array]:
     cells = first[:, None] + np.arange(weights.shape[1])
     if axis.periodic:
         cells %= axis.size
+    else:
+        cells = np.maximum(cells, ~cells)
+        cells = np.minimum(cells, 2 * axis.size - 1 - cells)
     if weighted and any(axis.powers):
         weights = weights * np.minimum(axis.weight(x), 1e150)[:, None]
         weights /= axis.weight(axis.centres)[cells]

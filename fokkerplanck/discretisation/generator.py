@@ -122,7 +122,9 @@ def assemble(
     chain = jumps.chain(dict(returns or {}))
     if not np.isfinite(chain.bands[0]).all():
         cell = np.unravel_index(np.argmin(np.isfinite(chain.bands[0])), grid.shape)
-        where = ", ".join(f"{a.name}={a.centres[i]:.6g}" for a, i in zip(grid.axes, cell, strict=True))
+        where = ", ".join(
+            f"{a.name}={a.centres[i]:.6g}" for a, i in zip(grid.axes, cell, strict=True)
+        )
         raise ValueError(
             f"drift over diffusion is not finite near ({where}). If the noise vanishes there, "
             "put a wall of the domain there."

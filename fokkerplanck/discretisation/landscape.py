@@ -52,7 +52,9 @@ class Landscape:
         drift = self.dynamics.drift(points, self.t, steps)[a]
         if self.dynamics.varying and not self.dynamics.diagonal:
             for b in set(range(len(points))) - {a}:
-                tensor = derivative(lambda y: self.dynamics.diffusion(y, self.t), points, b, steps[b])
+                tensor = derivative(
+                    lambda y: self.dynamics.diffusion(y, self.t), points, b, steps[b]
+                )
                 drift = drift - tensor[a, b]
         return drift
 
@@ -77,7 +79,9 @@ class Landscape:
         if self._whole_tensor:
             steps = list(self.steps)
             steps[a] = self.line(a, np.abs(lengths) * _STEP)
-            return np.asarray(_gradient_of_log_density(self.dynamics, points, self.t, steps)[..., a])
+            return np.asarray(
+                _gradient_of_log_density(self.dynamics, points, self.t, steps)[..., a]
+            )
         return np.asarray(
             self.velocity(a, x, lengths) / self.dynamics.diffusivities(points, self.t)[a]
         )

@@ -43,7 +43,9 @@ def choose_scheme(
     spreads = [dynamics.diffusivities(grid.points, t).reshape(d, -1) for t in times]
     spread = np.concatenate(spreads, axis=1)
     noiseless, positive = ~spread.any(axis=1), spread.all(axis=1)
-    returning = any(isinstance(w, Absorbing) and w.reinject is not None for w in problem.walls.values())
+    returning = any(
+        isinstance(w, Absorbing) and w.reinject is not None for w in problem.walls.values()
+    )
     balanced = not problem.inside or dynamics.diagonal
     reversible = balanced and all(is_reversible(dynamics, grid, t) for t in times)
     if problem.time_dependent and reversible and not (d == 1 and not grid.periodic):

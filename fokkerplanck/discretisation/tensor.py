@@ -68,7 +68,9 @@ def _wall_strip(jumps: Jumps, landscape: Landscape, b: int, n: int, side: int, k
     speed = -side * k + np.zeros(())
     if not landscape.reversible:
         steps = landscape.steps
-        speed = speed + dynamics.drift(points, t, steps)[n] - dynamics.divergence(points, t, steps)[n]
+        speed = (
+            speed + dynamics.drift(points, t, steps)[n] - dynamics.divergence(points, t, steps)[n]
+        )
     volumes = landscape.line(b, axis.volumes)
     shares = _shares(landscape, [(0,), (1,)], (b,))
     for origin, (step, share) in enumerate(zip((1, -1), shares, strict=True)):

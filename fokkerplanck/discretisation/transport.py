@@ -36,7 +36,16 @@ def transport(
     n = axis.size
     speed = landscape.velocity(a, axis.centres, axis.widths) / landscape.line(a, axis.widths)
     stencil = _FIRST if monotone or n < 6 else _FIFTH
-    moving = {1: np.maximum(speed, 0), -1: np.maximum(-speed, 0)}
+    size = np.abs(speed)
+    if stencil is _FIFTH and speed.shape[a] > 1:
+        # Where the drift changes sign along the axis, a kink in the damping would cost its order.
+        slope = np.gradient(speed, axis=a) * (n / 12)
+        size = np.sqrt(
+            speed**2
+            + (slope**2).mean(axis=a, keepdims=True)
+            * np.exp(-(speed**2) / np.maximum((slope**2).mean(axis=a, keepdims=True), 1e-300))
+        )
+    moving = {1: (size + speed) / 2, -1: (size - speed) / 2}
     for k in sorted({sign * step for step in stencil for sign in (1, -1)}):
         jumps.add(jumps.unit(a, k), sum(stencil.get(k * s, 0) * moving[s] for s in (1, -1)))
     if axis.periodic:

@@ -79,9 +79,7 @@ def chebyshev(
     return None
 
 
-def chebyshev_filter(
-    matrix: Stencil, vector: Array, low: float, high: float, degree: int
-) -> Array:
+def chebyshev_filter(matrix: Stencil, vector: Array, low: float, high: float, degree: int) -> Array:
     """Damp the part of `vector` whose eigenvalues of −matrix lie between `low` and `high`."""
     terms = np.zeros((3, len(vector)))
     terms[0] = vector

@@ -168,9 +168,15 @@ def _by_squaring(
     extended[:size, :size] = small
     extended[0, size] = extended[size, size + 1] = 1 / transform.step
     flows = expm(times[:, None, None] * extended)[:, :size]
-    integrals = [flows[:, :, 0], flows[:, :, -2] * transform.step, flows[:, :, -1] * transform.step**2]
+    integrals = [
+        flows[:, :, 0],
+        flows[:, :, -2] * transform.step,
+        flows[:, :, -1] * transform.step**2,
+    ]
     gathered = integrals[1 + fed] / transform.step - integrals[1 + fed] @ small.T
-    stiffness = 16 * EPSILON + (EPSILON * np.abs(small).max() + transform.rounding / transform.step) * times
+    stiffness = (
+        16 * EPSILON + (EPSILON * np.abs(small).max() + transform.rounding / transform.step) * times
+    )
     return integrals[fed], gathered, stiffness * np.abs(integrals[fed]).sum(axis=1)
 
 

@@ -35,7 +35,9 @@ def spans_for_run(
         for span, pair in zip(spans, seed.hull, strict=True):
             span.cover(*pair, keep=True)
     anchor = np.array([places[lengths.argmin()] for places, lengths in seeds[0].needs])
-    spread = np.nan_to_num(problem.dynamics.diffusivities(anchor[:, None], t0, checked=False)).ravel()
+    spread = np.nan_to_num(
+        problem.dynamics.diffusivities(anchor[:, None], t0, checked=False)
+    ).ravel()
     widths = np.sqrt(2 * np.abs(spread) * first)
     for a, span in enumerate(spans):
         length = span.bounds[1] - span.bounds[0]
@@ -61,7 +63,9 @@ def spans_for_equilibrium(problem: Problem, depth: float, every: bool) -> list[S
     if dynamics.has_gibbs_law and not (problem.open_walls or problem.killing or tilted):
         function = bounded(lambda x: dynamics.log_gibbs(x, 0.0, checked=False), box)
         peaks = peaks_of(function, box, problem.breaks)
-        return mark_ends(problem, spans_round(function, box, peaks, depth, every), peaks.places[:, 0], 0.0)
+        return mark_ends(
+            problem, spans_round(function, box, peaks, depth, every), peaks.places[:, 0], 0.0
+        )
     spans = spans_of(box)
     anchors = _resting_places(problem, box)
     _cover_anchors(problem, spans, anchors, depth, every)
@@ -78,13 +82,15 @@ def spans_for_equilibrium(problem: Problem, depth: float, every: bool) -> list[S
     return mark_ends(problem, spans, middle, 0.0)
 
 
-def reach(problem: Problem, anchor: Array, a: int, t: float, duration: float, depth: float) -> Array:
+def reach(
+    problem: Problem, anchor: Array, a: int, t: float, duration: float, depth: float
+) -> Array:
     """How far mass gets down and up axis `a` before its chance falls to e^−depth.
 
     That is where it has climbed a barrier of that height, or run out of time.
     """
     dynamics, (lower, upper) = problem.dynamics, problem.box.bounds[a]
-    offsets = _OFFSETS[_OFFSETS > 1e-12 * abs(anchor[a])]
+    offsets = _OFFSETS[1e-12 * abs(anchor[a]) < _OFFSETS]
     signs, lengths = np.array([[-1.0], [1.0]]), np.diff(offsets, prepend=0)
     points = list(anchor[:, None, None])
     points[a] = anchor[a] + signs * (offsets - lengths / 2)
@@ -145,10 +151,14 @@ def _mark_singular(
     """Classify an end where D ~ xⁿ and the drift is κD/x, so that π ~ x^(κ − n)."""
     span, dynamics = spans[a], problem.dynamics
     distances, points = towards_end(spans, a, side, anchor)
-    steps = [1e-4 * distances if b == a else np.array(1e-6 * np.ptp(s.ends)) for b, s in enumerate(spans)]
+    steps = [
+        1e-4 * distances if b == a else np.array(1e-6 * np.ptp(s.ends)) for b, s in enumerate(spans)
+    ]
     with np.errstate(all="ignore"):
         spread = np.broadcast_to(dynamics.diffusivities(points, t, checked=False)[a], 3)
-        pushes = (1 - 2 * side) * dynamics.drift(points, t, steps, checked=False)[a] * distances / spread
+        pushes = (
+            (1 - 2 * side) * dynamics.drift(points, t, steps, checked=False)[a] * distances / spread
+        )
         if not spread.all() or (abs(spread[0] / spread[2] - 1) < 1e-3 and abs(pushes[2]) < 1e-4):
             return
         order, push = settled(np.diff(np.log(spread)) / np.diff(np.log(distances))), settled(pushes)
@@ -158,10 +168,13 @@ def _mark_singular(
     if push is not None and order < 2:
         power = 1 - order if absorbs and push < 1 else push - order
         if power > -1 + 1e-6:
-            span.powers[side] = power if power < SMOOTH_POWER or absorbs and push < 1 else None
+            span.powers[side] = power if power < SMOOTH_POWER or (absorbs and push < 1) else None
             return
     span.remote[side] = True
-    bound, inner = span.bounds[side], anchor[a] if anchor[a] != span.bounds[side] else np.mean(span.ends)
+    bound, inner = (
+        span.bounds[side],
+        anchor[a] if anchor[a] != span.bounds[side] else np.mean(span.ends),
+    )
     if abs(span.ends[side] - bound) < 1e-2 * abs(inner - bound):
         span.ends[side] = bound + 1e-2 * (inner - bound)
     if span.keep[side] != bound and (2 * side - 1) * (span.keep[side] - span.ends[side]) > 0:
@@ -192,7 +205,10 @@ def _spread_noiseless(
         drift = problem.dynamics.drift(points, t, steps, checked=False)
         for a in quiet:
             speed = np.nan_to_num(drift[a])
-            spans[a].cover(anchor[a] + duration * min(speed.min(), 0), anchor[a] + duration * max(speed.max(), 0))
+            spans[a].cover(
+                anchor[a] + duration * min(speed.min(), 0),
+                anchor[a] + duration * max(speed.max(), 0),
+            )
             spans[a].cover(*_widened(spans[a], 1.2))
             widths[a] = np.ptp(speed) / 14 * duration * min(first / duration, 1) ** 1.5
 
@@ -233,7 +249,9 @@ def _cover_anchors(
     d = len(spans)
     for anchor in anchors:
         far = np.array([reach(problem, anchor, a, 0.0, math.inf, depth) for a in range(d)])
-        near = np.array([reach(problem, anchor, a, 0.0, math.inf, 0.5) for a in range(d)]).max(axis=1)
+        near = np.array([reach(problem, anchor, a, 0.0, math.inf, 0.5) for a in range(d)]).max(
+            axis=1
+        )
         if d > 1:
             # One line through the anchor need not meet the barrier that holds the mass in.
             usable = (far > 0) & (far < FAR * 1e-6)

@@ -139,9 +139,18 @@ class _Run:
         solver, count = self.solver, len(self.durations)
         problem, accuracy = solver.problem, solver.accuracy
         if not count:
-            ends = self.seed.hull if self.seed else np.nan_to_num(problem.box.bounds, posinf=1, neginf=-1)
+            ends = (
+                self.seed.hull
+                if self.seed
+                else np.nan_to_num(problem.box.bounds, posinf=1, neginf=-1)
+            )
             pairs = zip(problem.box.names, ends, strict=True)
-            cell = Grid({name: (a - 1e-9 * (abs(a) or 1), b + 1e-9 * (abs(b) or 1), 1) for name, (a, b) in pairs})
+            cell = Grid(
+                {
+                    name: (a - 1e-9 * (abs(a) or 1), b + 1e-9 * (abs(b) or 1), 1)
+                    for name, (a, b) in pairs
+                }
+            )
             return self._collect([], np.zeros((len(self.sinks) + 1, 0)), cell, None)
         seeds = [self.seed] if self.seed else []
         if problem.source:
@@ -167,9 +176,14 @@ class _Run:
             if not self.sinks and not problem.source:
                 kept = np.full(count, self.mass)
             worst = replace(result, errors=result.errors.reshape(-1, count).max(axis=0))
-            worst = replace(worst, value=replace(result.value, unseen=np.asarray(result.value.unseen)[:count]))
+            worst = replace(
+                worst, value=replace(result.value, unseen=np.asarray(result.value.unseen)[:count])
+            )
             profiles = profiles_of(worst, kept, resolution, problem.box, leak)
-            profiles = [self._with_origin(p, t, found) for p, t in zip(profiles, self.durations, strict=True)]
+            profiles = [
+                self._with_origin(p, t, found)
+                for p, t in zip(profiles, self.durations, strict=True)
+            ]
             return self._collect(profiles, np.array(flows), result.value.grid, resolution)
 
         leak = 4 * found.leak * self.scale
@@ -196,7 +210,9 @@ class _Run:
         tol = solver.accuracy.time if whole else min(solver.accuracy.time, solver.accuracy.cut / 4)
         found = self.forward.run(grid, scheme, start, tol, open_cuts=True)
         self.trial = (grid, scheme, found) if whole else None
-        self.scale = max(self.mass, found.cells.reshape(len(found.cells), -1).sum(axis=1).max(), 1e-300)
+        self.scale = max(
+            self.mass, found.cells.reshape(len(found.cells), -1).sum(axis=1).max(), 1e-300
+        )
         leaks = solver.by_side(found.taken, cuts=True) / self.scale
         solver.refuse_noiseless_walls(grid, leaks)
         drained = solver.by_side(found.taken, cuts=False) / self.scale
@@ -213,7 +229,9 @@ class _Run:
         # The smaller part keeps its own digits, and the larger takes up the rounding.
         kept = np.where(kept > lost, whole - lost, kept)
         for name in lossy:
-            taken[name] = taken[name] * np.where(kept > lost, 1, (whole - kept) / np.maximum(lost, 1e-300))
+            taken[name] = taken[name] * np.where(
+                kept > lost, 1, (whole - kept) / np.maximum(lost, 1e-300)
+            )
         return [kept, *taken.values(), found.supplied]
 
     def _with_origin(self, profile: Profile, duration: float, found: Survey) -> Profile:
@@ -229,11 +247,15 @@ class _Run:
         solver, first = self.solver, None
         if (self.asked == self.t0).any():
             chosen = solver.grid is None
-            first = Profile(grid, np.zeros(grid.shape), solver.problem.box, 0.0, 0.0 if chosen else None)
+            first = Profile(
+                grid, np.zeros(grid.shape), solver.problem.box, 0.0, 0.0 if chosen else None
+            )
             first = self.seed.as_profile(grid, solver.tol, chosen) if self.seed else first
         index = np.searchsorted(self.durations, self.asked - self.t0, side="right")
         every = [first, *profiles]
-        densities = [replace(every[i], time=t) for i, t in zip(index, self.asked.tolist(), strict=True)]  # type: ignore[type-var]
+        densities = [
+            replace(every[i], time=t) for i, t in zip(index, self.asked.tolist(), strict=True)
+        ]  # type: ignore[type-var]
         *left, supplied = np.concatenate([np.zeros((len(flows), 1)), flows], axis=1)[:, index]
         outflow = Outflow({name: np.zeros(len(index)) for name in solver.problem.walls})
         outflow.update(zip(self.sinks, left, strict=True))

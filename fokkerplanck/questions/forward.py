@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from fokkerplanck.discretisation.scheme import Scheme
 from fokkerplanck.linalg.flow import Flow
 from fokkerplanck.linalg.propagation import Habit, propagate

@@ -75,7 +75,10 @@ class Seed:
         With `tails`, the masses beyond its own `hull` are right too.
         """
         if self.point:
-            rows = [interpolation_matrix(a, np.array([x])) for a, x in zip(grid.axes, self.point, strict=True)]
+            rows = [
+                interpolation_matrix(a, np.array([x]))
+                for a, x in zip(grid.axes, self.point, strict=True)
+            ]
             return self.mass * outer([np.ones(1) @ row for row in rows]).ravel()
         resolved = [self._resolved(a, axis) for a, axis in enumerate(grid.axes)]
         return self._shared_out(grid, resolved, tails)

@@ -151,12 +151,16 @@ class Solver:
 
 def _check_resolution(resolution: object, problem: Problem) -> None:
     if not isinstance(resolution, Resolution):
-        raise TypeError(f"resolution must be an earlier answer's .resolution, not {resolution!r:.60}")
+        raise TypeError(
+            f"resolution must be an earlier answer's .resolution, not {resolution!r:.60}"
+        )
     box, gradings = problem.box, resolution.layout.gradings
     fits = tuple((g.name, g.periodic) for g in gradings) == tuple(
         (name, name in box.periodic) for name in box.names
     ) and all(
-        (g.lower, g.upper) == bounds if g.periodic else bounds[0] <= g.lower and g.upper <= bounds[1]
+        (g.lower, g.upper) == bounds
+        if g.periodic
+        else bounds[0] <= g.lower and g.upper <= bounds[1]
         for g, bounds in zip(gradings, box.bounds, strict=True)
     )
     if isinstance(problem.domain, Grid) or not fits:

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fokkerplanck.discretisation.generator import cut_name
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem
 from fokkerplanck.problem.dynamics import KramersDynamics
@@ -117,12 +116,20 @@ def gibbs_law(problem: Problem) -> Law | None:
         return None
     if isinstance(dynamics, KramersDynamics):
         walled = np.isfinite(box.bounds[dynamics.positions :]).any()
-        if walled or dynamics.varying or not dynamics.diffusivities(np.zeros((box.dimension, 1)), 0)[dynamics.positions :].all():
+        if (
+            walled
+            or dynamics.varying
+            or not dynamics.diffusivities(np.zeros((box.dimension, 1)), 0)[
+                dynamics.positions :
+            ].all()
+        ):
             return None
     elif not dynamics.varying and not dynamics.diffusivities(np.zeros((box.dimension, 1)), 0).all():
         return None
     for a in (a for a, name in enumerate(box.names) if name in box.periodic):
-        nodes = [np.linspace(*np.nan_to_num(pair, posinf=1, neginf=-1), 9)[1:-1] for pair in box.bounds]
+        nodes = [
+            np.linspace(*np.nan_to_num(pair, posinf=1, neginf=-1), 9)[1:-1] for pair in box.bounds
+        ]
         nodes[a] = np.array(box.bounds[a])
         levels = np.broadcast_to(dynamics.log_gibbs(lattice(nodes), 0.0), tuple(map(len, nodes)))
         if np.abs(np.diff(levels, axis=a)).max() > 1e-11 * (1 + np.abs(levels).max()):

@@ -84,14 +84,21 @@ class Origin(ABC):
             span.cover(float(x.min()), float(x.max()), keep=True)
         logs = self._again(spans, focus, rung, finish, _OnLogs(), None)
         if (logs[walls > -np.inf] < _FLOOR + 40).any():
-            raise AccuracyError("the density there is below 1e-280, beyond what the solver can hold")
+            raise AccuracyError(
+                "the density there is below 1e-280, beyond what the solver can hold"
+            )
         return logs
 
     def tilted(self, log_weight: LogFunction, tol: float | None) -> tuple[Profile, Estimate]:
         box = self.solver.problem.box
         weight, spans = bounded(log_weight, box), self._spans()
         if (weight(self.found.layout.grid(16).points) == -np.inf).all():
-            peaks = find_peaks(lambda x: np.where(weight(x) > -np.inf, -sum(map(np.abs, x)), -np.inf), box, [np.zeros(0)] * len(spans), False)
+            peaks = find_peaks(
+                lambda x: np.where(weight(x) > -np.inf, -sum(map(np.abs, x)), -np.inf),
+                box,
+                [np.zeros(0)] * len(spans),
+                False,
+            )
             if peaks is None:
                 raise NoMassError("the weight is zero wherever the search looked")
             for span, x in zip(spans, peaks.places[:, 0], strict=True):
@@ -115,13 +122,19 @@ class Origin(ABC):
                 logs = interpolate(fields[0], grid, inside) + self._log_envelope(grid, inside)
                 return np.asarray(logs + weight(x))
 
-            law, evidence = Law(product, box, grid.box, "the weighted density").tabulate(tol and tol / 2)
+            law, evidence = Law(product, box, grid.box, "the weighted density").tabulate(
+                tol and tol / 2
+            )
             error = float(result.errors[0])
-            law = replace(law, error=(law.error or 0) + 2 * error, exact=None, leak=law.leak + error * 1e-3)
+            law = replace(
+                law, error=(law.error or 0) + 2 * error, exact=None, leak=law.leak + error * 1e-3
+            )
             tails = Reweighted(self, weight, evidence.value)
             return replace(law, tails=tails), Estimate(evidence, (evidence.error or 0) + error)
 
-        norm = _Weighted(lambda logs, grid: focus(logs + self._log_envelope(grid, grid.points), grid))
+        norm = _Weighted(
+            lambda logs, grid: focus(logs + self._log_envelope(grid, grid.points), grid)
+        )
         return self._again(spans, focus, rung, finish, norm, tol and tol / 4)
 
     def _spans(self) -> list[Span]:
@@ -224,7 +237,9 @@ class RunOrigin(Origin):
 
     def masses(self, grid: Grid, scheme: Scheme, tol: float) -> tuple[Array, float]:
         start = self.seed.masses(grid) if self.seed else np.zeros(grid.size)
-        found = Forward(self.solver, self.t0, np.array([self.duration])).run(grid, scheme, start, tol)
+        found = Forward(self.solver, self.t0, np.array([self.duration])).run(
+            grid, scheme, start, tol
+        )
         return found.cells[0].ravel(), float(found.errors[0])
 
     def log_masses(self, generator: Generator) -> Array:
@@ -245,7 +260,9 @@ class RunOrigin(Origin):
         return np.asarray(np.log(np.maximum(masses, 1e-305)))
 
 
-def stationary_masses(generator: Generator, tol: float, relative: bool = False) -> tuple[Array, float]:
+def stationary_masses(
+    generator: Generator, tol: float, relative: bool = False
+) -> tuple[Array, float]:
     """The cell masses in the long run, and the L¹ error of the linear algebra."""
     if generator.source is not None:
         return steady_masses(generator.chain, generator.source, tol)

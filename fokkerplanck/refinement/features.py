@@ -120,7 +120,9 @@ def _zoom(
             widths[smooth] = radii[smooth] * (1 if len(history) > 2 else 1e3)
             active &= ~smooth
         slope = np.ptp(values, axis=1) / radii
-        active &= history[-1] > _NOISE * np.abs(values).max(axis=1) + 4 * slope * np.spacing(abs(places))
+        active &= history[-1] > _NOISE * np.abs(values).max(axis=1) + 4 * slope * np.spacing(
+            abs(places)
+        )
         places = np.where(active, points[a][rows, worst + 2], places)
         radii = np.where(active, radii * 3 / 16, radii)
         if not active.any():

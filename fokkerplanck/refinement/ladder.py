@@ -258,7 +258,9 @@ class _Ladder:
     def _estimate(self) -> Array:
         """The last change alone is no estimate: two wrong answers can agree by chance."""
         last, before = self.changes[-1], self.changes[-2]
-        below_first_order = self.steps[-1] * self.levels[-1] > self.steps[-2] * self.levels[-2] * 1.1
+        below_first_order = (
+            self.steps[-1] * self.levels[-1] > self.steps[-2] * self.levels[-2] * 1.1
+        )
         cautious = 3 * np.maximum(last, before) * np.where(below_first_order, 10, 1)
         if len(self.changes) < 3:
             return np.asarray(cautious)

@@ -9,7 +9,14 @@ import numpy as np
 
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.features import Probe
-from fokkerplanck.refinement.peaks import FAR, LogFunction, Peaks, bounded, drop_distances, find_peaks
+from fokkerplanck.refinement.peaks import (
+    FAR,
+    LogFunction,
+    Peaks,
+    bounded,
+    drop_distances,
+    find_peaks,
+)
 from fokkerplanck.refinement.spans import Span, joined, spans_of
 from fokkerplanck.refinement.survey import EscapeError, Survey, Trial, survey
 from grids import Array, Box, Grid
@@ -58,7 +65,11 @@ def peaks_of(function: LogFunction, box: Box, hints: Breaks) -> Peaks:
         points = list(best[:, None])
         points[a] = (2 * side - 1) * FAR * np.array([1e-2, 1])
         inner, outer = function(points)
-        if abs(best[a]) > FAR / 100 and (best[a] > 0) == side or outer > inner - 1.02 * math.log(100):
+        if (
+            (abs(best[a]) > FAR / 100
+            and (best[a] > 0) == side)
+            or outer > inner - 1.02 * math.log(100)
+        ):
             raise EscapeError(f"{box.names[a]} = {box.bounds[a][side]:g}")
     return peaks
 
@@ -81,7 +92,9 @@ def spans_round(
         regular = width > 1e-9 * reach.max(axis=0)
         span.measured = joined(span.measured, (place[regular], 0.6 * width[regular]))
         if every:
-            span.cover(float((place - 2 * width).min()), float((place + 2 * width).max()), keep=True)
+            span.cover(
+                float((place - 2 * width).min()), float((place + 2 * width).max()), keep=True
+            )
     return spans
 
 
@@ -95,7 +108,9 @@ def end_exponent(
     """The a with which a function goes like |x − end|ᵃ along the line through `anchor`."""
     distances, points = towards_end(spans, a, side, anchor)
     with np.errstate(invalid="ignore"):
-        return settled(np.diff(np.broadcast_to(log_function(points), 3)) / np.diff(np.log(distances)))
+        return settled(
+            np.diff(np.broadcast_to(log_function(points), 3)) / np.diff(np.log(distances))
+        )
 
 
 def towards_end(spans: list[Span], a: int, side: int, anchor: Array) -> tuple[Array, list[Array]]:
@@ -103,7 +118,9 @@ def towards_end(spans: list[Span], a: int, side: int, anchor: Array) -> tuple[Ar
     span = spans[a]
     bound, length = span.bounds[side], abs(span.ends[1 - side] - span.bounds[side])
     points = list(anchor[:, None])
-    points[a] = bound + (1 - 2 * side) * length * (1e-8 if bound else 1e-14) * np.array([100, 10, 1])
+    points[a] = bound + (1 - 2 * side) * length * (1e-8 if bound else 1e-14) * np.array(
+        [100, 10, 1]
+    )
     return np.abs(points[a] - bound), points
 
 

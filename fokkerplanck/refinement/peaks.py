@@ -49,7 +49,11 @@ def find_peaks(
             break
     else:
         return None
-    if not second_look or np.isfinite(box.bounds).all() or np.abs(peaks.places[:, 0]).max() > FAR / 100:
+    if (
+        not second_look
+        or np.isfinite(box.bounds).all()
+        or np.abs(peaks.places[:, 0]).max() > FAR / 100
+    ):
         return peaks
     # Now that the scale is known, look again, much more finely, round what was found.
     near = peaks.places[:, peaks.heights > peaks.heights[0] - 50]
@@ -113,7 +117,9 @@ def _lattices(box: Box, hints: Sequence[Array]) -> Iterator[list[Array]]:
             nodes.append(np.unique(line[(line > lower) & (line < upper)]))
         return nodes
 
-    yield lines(np.geomspace(1 / FAR, FAR, count // 2 * 2 + 1), count // (4 if len(hints) == 1 else 2))
+    yield lines(
+        np.geomspace(1 / FAR, FAR, count // 2 * 2 + 1), count // (4 if len(hints) == 1 else 2)
+    )
     dense = int(300_000 ** (1 / box.dimension))
     if np.isfinite(box.bounds).all():
         yield lines(np.zeros(0), dense * (3 if box.dimension < 3 else 2))

@@ -82,7 +82,10 @@ class Span:
             for side in (0, 1)
             if self.remote[side] and self.is_cut(side)
         )
-        plain = Grading(self.name, lower, upper, self.periodic, least, clusters, breaks, (low, high))
+        plain = Grading(
+            self.name, lower, upper, self.periodic, least, clusters, breaks, (low, high)
+        )
+        plain = replace(plain, quiet=(self.is_cut(0), self.is_cut(1)))
         places, lengths = joined(self.measured, self.fixed)
         within = (places >= lower) & (places <= upper)
         places, lengths = places[within], lengths[within]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -103,13 +103,19 @@ def survey(
 
 def summary(layout: Layout, trial: Trial, spans: list[Span], accuracy: Accuracy) -> Survey:
     marginals, leaks = read_leaks(trial, spans)
-    clear = []
+    clear, gradings = [], []
     for a, (span, marginal) in enumerate(zip(spans, marginals, strict=True)):
-        near = [marginal[:2].sum(), marginal[-2:].sum()]
-        near += np.zeros(2) if trial.drained is None else trial.drained[a]
-        avoided = [span.is_cut(side) or near[side] < 100 * accuracy.cut for side in (0, 1)]
-        clear.append(span.periodic or all(avoided))
-    return Survey(layout, float(leaks.sum()), tuple(clear), [span.measured for span in spans])
+        near = np.array([marginal[:2].sum(), marginal[-2:].sum()])
+        near += 0 if trial.drained is None else trial.drained[a]
+        low, high = (
+            span.is_cut(side) or bool(near[side] < accuracy.aim / 10 and span.powers[side] is None)
+            for side in (0, 1)
+        )
+        clear.append(span.periodic or (low and high))
+        quiet = (False, False) if span.periodic else (low, high)
+        gradings.append(replace(layout.gradings[a], quiet=quiet))
+    needs = [span.measured for span in spans]
+    return Survey(Layout(tuple(gradings)), float(leaks.sum()), tuple(clear), needs)
 
 
 def read_leaks(trial: Trial, spans: list[Span]) -> tuple[list[Array], Array]:
@@ -175,7 +181,9 @@ class _Side:
         else:
             self.strikes = 0
             last = min(np.count_nonzero(outer > cut / 100) + 1, len(masses))
-            safe = self.leaked + 0.2 * abs(self.leaked - middle) if self.leaked > -math.inf else middle
+            safe = (
+                self.leaked + 0.2 * abs(self.leaked - middle) if self.leaked > -math.inf else middle
+            )
             target = max(float(edges[last]), safe, sign * span.keep[self.side])
             worthwhile = end - target > 0.15 * (end - edges[0])
             if span.remote[self.side]:

@@ -121,7 +121,9 @@ class Density:
             logs = np.array(np.log(values))
         if profile.atom or not (profile.layout or profile.noise):
             return plain(logs)
-        doubt = profile.doubt if profile.layout else profile.noise / self.grid.size / self.grid.volumes
+        doubt = (
+            profile.doubt if profile.layout else profile.noise / self.grid.size / self.grid.volumes
+        )
         floor = 1e3 * profile.leak / self.grid.size / self.grid.volumes
         trusted = max(_TRUSTED, 10 * (self.error or 0) / max(self.mass, 1e-300))
         far = ~(profile.on_cells(doubt + floor * trusted, points) < min(trusted, 1e-2) * values)

@@ -20,7 +20,9 @@ class Outflow(dict[str, Array]):
     """The mass that has left by each time, for each wall and for ``"killing"``."""
 
     def __missing__(self, name: str) -> Array:
-        raise KeyError(f"unknown wall {name!r}; the walls are {', '.join(map(repr, self)) or 'none'}")
+        raise KeyError(
+            f"unknown wall {name!r}; the walls are {', '.join(map(repr, self)) or 'none'}"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

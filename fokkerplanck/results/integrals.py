@@ -32,7 +32,9 @@ def expect(profile: Profile, function: PointFunction, tol: float | None) -> Esti
         value = profile.mass * function([np.array([x]) for x in profile.atom]).item()
         return Estimate(value, 0.0)
     value, size, error = _bulk(profile, function, accuracy)
-    enough = tol or min(max(accuracy.aim, 100 * (profile.error or 0) / max(profile.mass, 1e-300)), SETTLE)
+    enough = tol or min(
+        max(accuracy.aim, 100 * (profile.error or 0) / max(profile.mass, 1e-300)), SETTLE
+    )
     if not profile.layout:
         if error > max(tol or 0, SETTLE) * size > 0:
             profile.into_tails("this expectation")
@@ -177,7 +179,9 @@ def _bulk(
         layout = Layout(tuple(span.grading(24) for span in spans))
     # Quadrature is far cheaper than a solve, so it gets more cells and a tighter aim.
     cheap = Accuracy(accuracy.aim / 8, math.inf, 4_000_000, 16_000_000)
-    value, size, error = refine(solve, finish, layout, cheap, norm=_AgainstSize(), first=first_rung(layout))
+    value, size, error = refine(
+        solve, finish, layout, cheap, norm=_AgainstSize(), first=first_rung(layout)
+    )
     return value, size, error + _inherited(profile, values) + _beyond_cut(profile, function)
 
 

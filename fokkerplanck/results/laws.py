@@ -226,7 +226,14 @@ def _scipy_law(law: Any, box: Box, name: str) -> Law:
             "Pass a multivariate law, or a list with one law for each axis."
         )
     centres = np.hstack(
-        [p.median() if hasattr(p, "median") else getattr(p, "loc", None) if hasattr(p, "loc") else p.mean for p in parts]
+        [
+            p.median()
+            if hasattr(p, "median")
+            else getattr(p, "loc", None)
+            if hasattr(p, "loc")
+            else p.mean
+            for p in parts
+        ]
     )
     bounds, images = {}, []
     for axis, (lower, upper), (low, high), centre in zip(

@@ -102,7 +102,9 @@ class Profile:
         volumes = self.grid.volumes
         doubt = np.zeros(self.grid.shape) if self.change is None else 2 * np.abs(self.change)
         for a in range(doubt.ndim):
-            doubt = np.maximum(doubt, (np.roll(doubt, 1, a) + np.roll(doubt, -1, a)) / 2 * (doubt > 0))
+            doubt = np.maximum(
+                doubt, (np.roll(doubt, 1, a) + np.roll(doubt, -1, a)) / 2 * (doubt > 0)
+            )
         doubt = doubt + self.noise / self.grid.size / volumes
         rest = (self.error or 0.0) - (doubt * volumes).sum() - self.leak
         return np.asarray(doubt + max(rest, 0) * self.values / max(self.mass, 1e-300))
@@ -203,7 +205,13 @@ def distance(first: Profile, second: Profile) -> float:
     for coarse, accurate in zip(first.grid.axes, second.grid.axes, strict=True):
         knots = np.unique(np.concatenate([coarse.edges, coarse.centres, accurate.edges]))
         parts = max(1, round((2e6 / 2) ** (1 / first.grid.dimension) / len(knots)))
-        fine.append(np.interp(np.arange((len(knots) - 1) * min(parts, 8) + 1) / min(parts, 8), np.arange(len(knots)), knots))
+        fine.append(
+            np.interp(
+                np.arange((len(knots) - 1) * min(parts, 8) + 1) / min(parts, 8),
+                np.arange(len(knots)),
+                knots,
+            )
+        )
     cells = Grid(dict(zip(first.grid.names, fine, strict=True)))
     between = (np.abs(first.pdf(cells.points) - second.pdf(cells.points)) * cells.volumes).sum()
     centres = np.abs(first.values - second.pdf(lattice(first.grid.centres))) * first.grid.volumes

@@ -40,13 +40,18 @@ def ppf(profile: Profile, q: Array, tails: bool = True) -> Array:
     below = np.concatenate([[0], np.cumsum(profile.cell_masses)])
     cell = (np.searchsorted(below, q) - 1).clip(0, axis.size - 1)
     low, high = axis.edges[cell], axis.edges[cell + 1]
-    x = low + (high - low) * ((q - below[cell]) / np.maximum(profile.cell_masses[cell], 1e-300)).clip(0, 1)
+    x = low + (high - low) * (
+        (q - below[cell]) / np.maximum(profile.cell_masses[cell], 1e-300)
+    ).clip(0, 1)
     if not profile.layout:
         return np.asarray(x)
     moving = np.flatnonzero((q > 0) & (q < 1))
     for _ in range(60):
         here, miss = x[moving], cdf(profile, x[moving]) - q[moving]
-        low[moving], high[moving] = np.where(miss < 0, here, low[moving]), np.where(miss < 0, high[moving], here)
+        low[moving], high[moving] = (
+            np.where(miss < 0, here, low[moving]),
+            np.where(miss < 0, high[moving], here),
+        )
         with np.errstate(all="ignore"):
             newton = here - miss / profile.pdf([here])
         inside = (newton > low[moving]) & (newton < high[moving])
@@ -105,7 +110,9 @@ def sample(profile: Profile, count: int, rng: np.random.Generator) -> Array:
         batch = min(int(missing * totals[-1] * 1.05) + 16, 1 << 20)
         cells = np.searchsorted(totals, rng.random(batch) * totals[-1]).clip(0, grid.size - 1)
         index = np.unravel_index(cells, grid.shape)
-        points = [_within(axis, i, rng.random(batch)) for axis, i in zip(grid.axes, index, strict=True)]
+        points = [
+            _within(axis, i, rng.random(batch)) for axis, i in zip(grid.axes, index, strict=True)
+        ]
         keep = np.ones(batch, dtype=bool)
         if profile.layout:
             weight = np.prod([a.weight(x) for a, x in zip(grid.axes, points, strict=True)], axis=0)

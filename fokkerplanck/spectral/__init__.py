@@ -1,0 +1,1 @@
+"""The generator's spectrum, and the constants of functional inequalities."""
