@@ -17,3 +17,6 @@ from grids import Box, Grid
 from fokkerplanck.questions import *
 from fokkerplanck.results.density import Density
 from fokkerplanck.results.estimate import Estimate
+from fokkerplanck.checks import CrossCheck, cross_check
+from fokkerplanck.results.spectrum import Spectrum
+from fokkerplanck.spectral import decay_rate, spectral_gap, spectrum

@@ -16,7 +16,8 @@ from fokkerplanck.checks.runs import OUT_OF_REACH, paired_runs
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.particles.origins import Origin
 from fokkerplanck.problem import Langevin, Problem
-from fokkerplanck.questions import spectral_gap, spectrum, stationary
+from fokkerplanck.questions import stationary
+from fokkerplanck.spectral import spectral_gap, spectrum
 from grids import Array
 
 DECAY = 0.8  # λτ at which the relative error of λ is least

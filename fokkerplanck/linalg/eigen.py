@@ -1,4 +1,4 @@
-"""The slowest modes of a chain, with relative accuracy in their rates."""
+"""The slowest modes of a reversible chain, with relative accuracy in their rates."""
 
 from __future__ import annotations
 
@@ -9,236 +9,259 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 from scipy.linalg import eigh_tridiagonal
-from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs, eigsh
+from scipy.sparse.linalg import splu
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.chain import EPSILON, Chain
 from fokkerplanck.linalg.chebyshev import chebyshev_filter
-from fokkerplanck.linalg.flow import Flow
-from fokkerplanck.linalg.propagation import Habit, propagate
 from fokkerplanck.linalg.resolvent import factorable, is_tridiagonal, resolvent
 from grids import Array
 
 Apply = Callable[[Array], Array]
-_RANGE = 1200.0  # the range of log π over which √π neither underflows nor overflows
+_RANGE = 1200.0  # the range of log π over which √π does not underflow
+_SWEEPS = 400  # of block Lanczos
+_SMALLEST = 1e-200  # the least ratio of a gap to the other rates
 
 
 @dataclass(frozen=True, eq=False)
 class Modes:
     """Eigenvalues of −A by rising real part, without the 0 of a conservative chain.
 
-    Row k of `vectors` times `scaling` is a mode of masses; for a reversible chain, the same row
-    over `scaling` is the mode of functions. `errors` are those of the algebra alone.
+    For a reversible chain, row k of `vectors` is √π × the mode of functions, with length 1;
+    otherwise it is the mode of masses. `errors` are those of the algebra alone.
     """
 
     values: Array
     vectors: Array
-    scaling: Array
     errors: Array
+
+    def first(self, count: int) -> Modes:
+        return Modes(self.values[:count], self.vectors[:count], self.errors[:count])
+
+
+def unit_root(log_masses: Array) -> Array:
+    """√π, with length 1."""
+    root = np.exp(np.maximum(log_masses - log_masses.max(), -_RANGE) / 2)
+    return np.asarray(root / np.linalg.norm(root))
+
+
+def edges_of(chain: Chain) -> tuple[Array, Array, Array, Array]:
+    """Each pair of states i < j that a reversible chain joins, and the rates i → j and j → i."""
+    rows = {int(offset): row for row, offset in enumerate(chain.offsets)}
+    parts = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0), np.zeros(0))]
+    for offset in (offset for offset in rows if offset > 0):
+        ahead, back = chain.bands[rows[offset], :-offset], chain.bands[rows[-offset], offset:]
+        i = np.flatnonzero((ahead != 0) | (back != 0))
+        parts.append((i, i + offset, ahead[i], back[i]))
+    if chain.links is not None and chain.links.nnz:
+        i, j = scipy.sparse.triu(abs(chain.links) + abs(chain.links.T), 1, format="coo").coords
+        parts.append((i, j, chain.links[i, j], chain.links[j, i]))
+    i, j, ahead, back = map(np.concatenate, zip(*parts, strict=True))
+    return i, j, ahead, back
 
 
 def reversible_modes(
-    chain: Chain, log_masses: Array, count: int, scale: float, tol: float, repeats: bool
+    chain: Chain,
+    log_masses: Array,
+    count: int,
+    scale: float,
+    tol: float,
+    guess: Modes | None = None,
 ) -> Modes:
-    """`scale` is a rate near or above the gap; `repeats` asks for full multiplicities."""
-    relative = log_masses - log_masses.max()
-    root = np.exp(np.maximum(relative, -_RANGE) / 2)
-    known = (root / np.linalg.norm(root))[None, :][: int(chain.conservative)]
+    """`count` modes, with multiplicity. `scale` is a rate near or above the gap."""
+    root = unit_root(log_masses)
+    known = root[None, :][: int(chain.conservative)]
+    if is_tridiagonal(chain):
+        return _bisected(chain, len(known), count)
+    start = np.random.default_rng(0).standard_normal((count, chain.size))
+    if guess is not None:
+        # A little noise, so that no symmetry of the guess hides a mode.
+        start[: len(guess.values)] *= 1e-4 / math.sqrt(chain.size)
+        start[: len(guess.values)] += guess.vectors[:count]
     if chain.dimension > 2 and chain.size > 1500:
-        modes = _filtered(chain, root, known, count, scale, tol, repeats)
-        if not factorable(chain) or (modes.errors <= tol * modes.values).all():
+        modes = _filtered(chain, known, start, scale, tol)
+        if not factorable(chain) or (modes.errors <= 10 * tol * modes.values).all():
             return modes
-    if is_tridiagonal(chain) and chain.size > count + len(known):
-        modes = _bisected(chain, root, len(known), count)
-        if (modes.errors <= tol * modes.values / 100).all():
-            return modes
-    symmetric = bool(relative.min() > -_RANGE)
-
-    def search(shift: float, number: int) -> tuple[Array, Array, Array]:
-        solve, rounding = resolvent(chain, shift, tol * 1e-3)
-
-        def apply(vector: Array) -> Array:
-            return np.asarray(solve(vector * root) * shift / root)
-
-        if symmetric:
-            theta, vectors = _dominant(apply, known, number, math.sqrt(tol) / 100, repeats)
-        else:
-            theta, vectors = _dominant_general(apply, (known, known), number, tol / 100)
-        values = shift * (1 / theta.real - 1)
-        return values, vectors.real, (rounding + 8 * EPSILON) * shift / theta.real**2
-
-    values, vectors, errors = _sharpened(search, scale, *search(scale, count))
-    return Modes(values, vectors, root, errors)
-
-
-def general_modes(
-    chain: Chain, masses: Array | None, count: int, scale: float, tol: float, backward: bool = False
-) -> Modes:
-    """For any chain; `masses` is its stationary state if it has one.
-
-    With `backward` the vectors are modes of functions.
-    """
-    ones = np.ones((1, chain.size))
-    known = (ones[:0], ones[:0]) if masses is None else (masses[None, :], ones)
-    known = known[::-1] if backward else known
-    flow = Flow(chain, backward)
-
-    def search(shift: float, number: int, spare: int = 0) -> tuple[Array, Array, Array]:
-        solve, rounding = resolvent(chain, shift, tol * 1e-3, backward)
-        theta, vectors = _dominant_general(solve, known, number + spare, tol / 100)
-        values = 1 / theta - shift
-        order = _by_real_part(values)[:number]
-        errors = (rounding + 8 * EPSILON) / (shift * np.abs(theta) ** 2)
-        return values[order], vectors[order], errors[order]
-
-    if factorable(chain) and (chain.dimension == 1 or chain.radius > 1e5 * scale):
-        # The slowest mode need not be the nearest to 0, so many more are looked at.
-        values, vectors, errors = search(scale, count, spare=20 + count)
-    else:
-        # exp(τA) ranks modes by their real parts, however fast they rotate.
-        habit, stride = Habit(), np.array([min(0.3 / scale, 3000 / chain.radius)])
-
-        def apply(vector: Array) -> Array:
-            return np.asarray(propagate(flow, vector, stride, 1e-11, habit=habit).states[0])
-
-        _, vectors = _dominant_general(apply, known, count, max(tol / 100, 1e-10))
-        images = np.array([flow.operator @ v.real + 1j * (flow.operator @ v.imag) for v in vectors])
-        values = -(vectors.conj() * images).sum(axis=1)
-        errors = np.linalg.norm(images + values[:, None] * vectors, axis=1) / 10
-        order = _by_real_part(values)
-        values, vectors, errors = values[order], vectors[order], errors[order]
-    if factorable(chain):
-        values, vectors, errors = _sharpened(search, scale, values, vectors, errors)
-    return Modes(values, vectors, ones[0], errors)
-
-
-def _by_real_part(values: Array) -> Array:
-    return np.lexsort((-values.imag, values.real))
-
-
-def _sharpened(
-    search: Callable[[float, int], tuple[Array, Array, Array]],
-    shift: float,
-    values: Array,
-    vectors: Array,
-    errors: Array,
-) -> tuple[Array, Array, Array]:
-    """Find again, with a smaller shift, the eigenvalues that are small beside the last one."""
-    floor = shift * 1e-200
-    while small := int((np.abs(values) < shift * 1e-3).sum()):
-        shift = max(float(np.abs(values[:small]).max()), shift * 1e-12)
+    shift = scale if guess is None else math.sqrt(guess.values[0] * guess.values[-1])
+    shift = shift if guess is None else max(shift, float(guess.values[-1]) / 30)
+    values, vectors, errors = np.zeros(count), start, np.zeros(count)
+    small, floor = count, scale * _SMALLEST
+    # What is small beside the shift is found again with a smaller one.
+    while small:
         if shift < floor:
             raise AccuracyError(
                 "the gap is zero to 200 digits: parts of the domain are cut off from each "
                 "other. Restrict the domain to one of them."
             )
-        values[:small], vectors[:small], errors[:small] = search(shift, small)
-    return values, vectors, errors
+        apply, rounding = _symmetric_resolvent(chain, root, shift, tol)
+
+        def wanted(theta: Array) -> Array:
+            return np.asarray(theta * np.sqrt(tol * np.maximum(1 - theta, 1e-3)) / 10)
+
+        theta, vectors[:small], misfit = _dominant(apply, known, vectors[:small], wanted)
+        values[:small] = shift * (1 / theta - 1)
+        errors[:small] = (rounding + 8 * EPSILON + 30 * misfit**2 / theta) * shift / theta**2
+        small = int((values[:small] < shift * 1e-3).sum())
+        shift = max(float(values[:small].max(initial=0)), shift * 1e-12)
+    return Modes(values, vectors, errors)
 
 
-def _bisected(chain: Chain, root: Array, skip: int, count: int) -> Modes:
-    """Sturm bisection, which no cluster can slow, but whose accuracy is only absolute."""
-    beside = -np.sqrt(chain.bands[1, :-1] * chain.bands[2, 1:])
+def tridiagonal_rates(up: Array, down: Array, leaks: Array, first: int, count: int) -> Array:
+    """Eigenvalues `first` onwards of a birth-and-death chain, each to full relative accuracy.
+
+    They are the squared singular values of its bidiagonal factor, which is formed without
+    subtraction, and which bisection resolves however small they are.
+    """
+    pivots = _escapes(up, down, leaks) + up
+    beside = np.empty(2 * len(up) - 1)
+    beside[::2] = pivots
+    beside[1::2] = down[1:] * np.divide(up, pivots, np.ones(len(up)), where=pivots > 0)[:-1]
+    wanted = (len(up) + first, len(up) + first + count - 1)
+    diagonal = np.zeros(len(beside) + 1)
+    roots = eigh_tridiagonal(diagonal, np.sqrt(beside), True, "i", wanted, tol=1e-300)
+    return np.asarray(roots**2)
+
+
+def _escapes(up: Array, down: Array, leaks: Array) -> Array:
+    """Each state's pivot less its rate up, when the states below it are eliminated."""
+    if not leaks.any():
+        return np.zeros(len(up))
+    share, found = 0.0, []
+    for leak, ahead, behind in zip(leaks.tolist(), up.tolist(), down.tolist(), strict=True):
+        leak += behind * share
+        found.append(leak)
+        share = leak / (leak + ahead or EPSILON * ahead or 1.0)
+    return np.array(found)
+
+
+def _bisected(chain: Chain, skip: int, count: int) -> Modes:
+    up, down, leaks = chain.bands[1], chain.bands[2], np.broadcast_to(chain.leaks, chain.size)
+    values = tridiagonal_rates(up, down, leaks, skip, count)
+    beside = np.sqrt(up[:-1]) * np.sqrt(down[1:])
     wanted = (skip, skip + count - 1)
-    values, vectors = eigh_tridiagonal(-chain.bands[0], beside, select="i", select_range=wanted)
-    return Modes(values, vectors.T, root, np.full(count, 2 * EPSILON * chain.radius))
+    vectors = eigh_tridiagonal(-chain.bands[0], -beside, select="i", select_range=wanted)[1].T
+    # Inverse iteration cannot tell apart modes far slower than the fastest rate. A twisted
+    # factorisation can, unless their rates agree to many digits.
+    apart = np.diff(values) > 1e-9 * values[1:]
+    for k in np.flatnonzero((values < 1e-7 * chain.radius) & np.r_[apart, 1] & np.r_[1, apart]):
+        own = leaks - values[k]
+        below, above = _escapes(up, down, own), _escapes(down[::-1], up[::-1], own[::-1])[::-1]
+        twist = int(np.abs(below + above - own).argmin())
+        tiny = EPSILON * values[k]
+        rising, falling = (np.where(p == 0, tiny, p) for p in (below + up, above + down))
+        vectors[k, twist] = 1
+        vectors[k, :twist] = np.cumprod((beside / rising[:-1])[:twist][::-1])[::-1]
+        vectors[k, twist + 1 :] = np.cumprod((beside / falling[1:])[twist:])
+        vectors[k] /= np.linalg.norm(vectors[k])
+    if not values[0] > 1e-290:
+        raise AccuracyError(
+            "the gap is too small for floating point: parts of the domain are cut off from each "
+            "other. Restrict the domain to one of them."
+        )
+    return Modes(values, vectors, values * (4 * EPSILON * math.sqrt(chain.size)))
 
 
-def _filtered(
-    chain: Chain, root: Array, known: Array, count: int, scale: float, tol: float, repeats: bool
-) -> Modes:
+def _symmetric_resolvent(
+    chain: Chain, root: Array, shift: float, tol: float
+) -> tuple[Apply, float]:
+    """shift (shift − A)⁻¹ on √π × a function, and the error that rounding leaves in it."""
+    held = root > 2 * root.max() * math.exp(-_RANGE / 2)
+    rounding = EPSILON * chain.radius / shift
+    if held.all() or rounding > tol:
+        solve, rounding = resolvent(chain, shift, tol * 1e-1)
+        inward, outward = root * held, held * shift / root
+        return lambda vector: solve(vector * inward) * outward, rounding
+    matrix = shift * scipy.sparse.eye_array(chain.size) - chain.symmetric().sparse()
+    factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    return lambda vector: factors.solve(vector) * shift, rounding
+
+
+def _filtered(chain: Chain, known: Array, start: Array, scale: float, tol: float) -> Modes:
     """Lanczos on a polynomial of the symmetric form, for grids too costly to factorise."""
-    matrix, high = chain.symmetric(), chain.radius
-    low = min(scale * (4 + count), high / 4)
-    while True:
+    matrix, high, count = chain.symmetric(), chain.radius, len(start)
+    low, vectors = min(scale * (4 + count), high / 4), start
+
+    def search(block: Array, misfit: float) -> tuple[Array, Array]:
         degree = 2 * math.ceil(0.6 * math.sqrt(high / low)) + 1
 
-        def apply(vector: Array, low: float = low, degree: int = degree) -> Array:
+        def apply(vector: Array) -> Array:
             return chebyshev_filter(matrix, vector, low, high, degree)
 
-        gains, vectors = _dominant(apply, known, count, math.sqrt(tol) / 100, repeats)
+        def wanted(gains: Array) -> Array:
+            # A mode that the filter damps is given up at once.
+            return np.where(gains > 1.2, misfit, 0.03)
+
+        return _dominant(apply, known, block, wanted)[:2]
+
+    while True:
+        gains, vectors = search(vectors, math.sqrt(tol) * low / high / 3)
         if gains.min() > 1.2 or low >= high / 4:
             break
         low = min(4 * low, high / 4)
-    values, vectors, errors = _rayleigh_ritz(chain, vectors, low)
-    if (errors > tol * values).any():
-        # Slow exchange between wells: take every slow mode, so that they can be told apart.
-        slow = count
-        while True:
-            vectors = _dominant(apply, known, slow, 1e-14, True)[1]
-            values, vectors, errors = _rayleigh_ritz(chain, vectors, low)
-            if values[-1] > 1e-4 * low or slow > 32:
-                break
-            slow *= 2
-        errors = np.minimum(errors, (errors * low) / values[-1]) if slow <= 32 else values
-    return Modes(values[:count], vectors[:count], root, errors[:count])
+    modes = _rayleigh_ritz(chain, vectors, low)
+    if (modes.errors <= tol * modes.values).all():
+        return modes
+    # Slow exchange between wells: take every slow mode, so that they can be told apart.
+    while True:
+        modes = _rayleigh_ritz(chain, search(modes.vectors, 1e-13)[1], low)
+        if modes.values[-1] > 1e-6 * low:
+            return modes.first(count)
+        if len(modes.values) > count + 32:
+            return Modes(modes.values, modes.vectors, modes.values).first(count)
+        more = np.random.default_rng(len(modes.values)).standard_normal(modes.vectors.shape)
+        modes = Modes(modes.values, np.concatenate([modes.vectors, more]), modes.errors)
 
 
-def _rayleigh_ritz(chain: Chain, vectors: Array, separation: float) -> tuple[Array, Array, Array]:
+def _rayleigh_ritz(chain: Chain, vectors: Array, separation: float) -> Modes:
     # Differences across edges, not the matrix product: with a tiny gap that cancels to noise.
-    matrix = chain.symmetric()
-    edges = scipy.sparse.triu(matrix.sparse(), 1, format="coo")
-    rates = chain.rates()
-    (i, j), signs = edges.coords, np.sign(edges.data)
-    steps = vectors[:, i] * np.sqrt(abs(rates[i, j])) - vectors[:, j] * np.sqrt(abs(rates[j, i]))
+    i, j, ahead, back = edges_of(chain)
+    signs, matrix = np.sign(ahead + back), chain.symmetric().sparse()
+    steps = vectors[:, i] * np.sqrt(np.abs(ahead)) - vectors[:, j] * np.sqrt(np.abs(back))
     energy = (steps * signs) @ steps.T + (vectors * chain.leaks) @ vectors.T
     rotation = np.linalg.eigh(energy)[1].T
     vectors, steps = rotation @ vectors, rotation @ steps
     values = steps**2 @ signs + (vectors**2 * chain.leaks).sum(axis=1)
     residuals = np.array([matrix @ v for v in vectors]) + values[:, None] * vectors
-    return values, vectors, (residuals**2).sum(axis=1) * (4 / separation)
+    return Modes(values, vectors, (residuals**2).sum(axis=1) * (4 / separation))
 
 
 def _dominant(
-    apply: Apply, known: Array, count: int, tol: float, repeats: bool
-) -> tuple[Array, Array]:
-    """The largest eigenvalues of a symmetric operator, orthogonally to the rows of `known`."""
-    values, vectors = _arpack(apply, (known, known), count, tol, symmetric=True)
-    # One Krylov sequence holds one vector of each eigenspace: look again beside those found.
-    while repeats and len(known) + len(values) < known.shape[1]:
-        rest = np.concatenate([known, vectors])
-        value, vector = _arpack(apply, (rest, rest), 1, tol, symmetric=True)
-        if value[0] <= np.sort(values)[-count] * (1 + 1e-9):
-            break
-        values, vectors = np.concatenate([values, value]), np.concatenate([vectors, vector])
-    order = np.argsort(-values)[:count]
-    return values[order], vectors[order]
+    apply: Apply, known: Array, start: Array, wanted: Callable[[Array], Array]
+) -> tuple[Array, Array, Array]:
+    """The largest eigenpairs of a symmetric operator beside the rows of `known`, and residuals.
 
-
-def _dominant_general(
-    apply: Apply, known: tuple[Array, Array], count: int, tol: float
-) -> tuple[Array, Array]:
-    values, vectors = _arpack(apply, known, count, tol, symmetric=False)
-    order = np.argsort(-np.abs(values), kind="stable")[:count]
-    return values[order], vectors[order]
-
-
-def _arpack(
-    apply: Apply, known: tuple[Array, Array], count: int, tol: float, symmetric: bool
-) -> tuple[Array, Array]:
-    """Dominant eigenpairs once the right vectors in `known` are projected out by the left."""
-    right, left = known
-    size = right.shape[1]
-
-    def deflated(vector: Array) -> Array:
-        image = apply(vector - left.dot(vector).dot(right))
-        return np.asarray(image - left.dot(image).dot(right))
-
-    if size <= max(24, 3 * count):
-        dense = np.array([deflated(column) for column in np.eye(size)]).T
-        values, vectors = np.linalg.eigh(dense) if symmetric else np.linalg.eig(dense)
-        keep = np.argsort(-np.abs(values))[: min(count, size - len(right))]
-        return values[keep], vectors.T[keep]
-    operator = LinearOperator((size, size), deflated, dtype=float)
-    start = deflated(np.random.default_rng(len(right)).standard_normal(size))
-    settings = {"k": count, "v0": start, "tol": tol, "maxiter": 400}
-    try:
-        if symmetric:
-            values, vectors = eigsh(operator, which="LA", ncv=min(size, 2 * count + 9), **settings)
-        else:
-            values, vectors = eigs(operator, ncv=min(size, 2 * count + 24), **settings)
-    except ArpackNoConvergence as error:
-        raise AccuracyError(
-            "the eigenvalues lie too close together to be told apart. Ask for more of them."
-        ) from error
-    return values, vectors.T
+    Block Lanczos with thick restarts: a block as large as `start` sees every multiplicity.
+    `wanted` gives the residual that each eigenvalue may keep.
+    """
+    count, size = start.shape
+    basis = np.empty((min(max(6 * count, 24) + len(known), size), size))
+    images, used = np.empty_like(basis), len(known)
+    basis[:used], first, fresh = known, used, start
+    for _ in range(_SWEEPS):
+        before = used
+        for vector in fresh[: len(basis) - used]:
+            length = np.linalg.norm(vector)
+            for _ in range(2):
+                vector = vector - (basis[:used] @ vector) @ basis[:used]
+            if (left := np.linalg.norm(vector)) > 1e-12 * length:
+                basis[used] = vector / left
+                images[used] = apply(basis[used])
+                images[used] -= (known @ images[used]) @ known
+                used += 1
+        values, rotation = np.linalg.eigh(basis[first:used] @ images[first:used].T)
+        values, rotation = values[::-1], rotation.T[::-1]
+        vectors = rotation[:count] @ basis[first:used]
+        residuals = rotation[:count] @ images[first:used] - values[:count, None] * vectors
+        misfits = np.linalg.norm(residuals, axis=1)
+        unmet = misfits > np.maximum(wanted(np.abs(values[:count])), 200 * EPSILON * values[0])
+        if used in (before, size) or not unmet.any():
+            return values[:count], vectors, misfits
+        fresh = residuals[unmet]
+        if used + len(fresh) > len(basis) and len(basis) < size:
+            kept = rotation[: len(rotation) // 2]
+            for rows in (basis, images):
+                rows[first : first + len(kept)] = kept @ rows[first:used]
+            used = first + len(kept)
+    raise AccuracyError(
+        "the eigenvalues lie too close together to be told apart. Ask for more of them."
+    )

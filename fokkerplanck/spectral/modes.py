@@ -1,0 +1,153 @@
+"""Modes as fields. They are extrapolated only when someone asks for them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.linalg import spsolve
+
+from fokkerplanck.linalg.eigen import unit_root
+from fokkerplanck.refinement.ladder import Norm, Refined, Rung, refine
+from fokkerplanck.results.fields import Field
+from fokkerplanck.spectral.rates import Rates
+from fokkerplanck.spectral.search import Level
+from grids import Array, Box, Grid
+
+Pair = tuple[Array, Array]  # modes of functions and of masses, one in each row
+_BULK = 1e-4  # of the largest cell weight: where a mode's error is measured
+_TRUSTED = 1e-7  # the weight beyond the region in which a mode may be called
+
+
+def reversible_pair(level: Level) -> Pair:
+    """φ and the masses of πφ, with the zero mode first if there is one."""
+    chain, root = level.generator.chain, unit_root(level.generator.log_masses)
+    pairs = zip(level.modes.vectors, level.modes.values, strict=True)
+    functions = [np.ones(chain.size)] * chain.conservative
+    functions += [_function(level, root, vector, rate) for vector, rate in pairs]
+    return np.array(functions), np.array(functions) * root * root
+
+
+def _function(level: Level, root: Array, vector: Array, rate: float) -> Array:
+    """`vector` / √π, except where that divides noise by noise: there Lφ = −λφ is solved."""
+    outer = (root < 1e-5 * root.max()) & (np.abs(vector) < 1e-5 * np.abs(vector).max())
+    function = np.where(outer, 0.0, vector / root)
+    if not outer.any():
+        return function
+    chain = level.generator.chain
+    rows = scipy.sparse.csr_array(chain.backward.sparse())[outer]
+    matrix = rows[:, outer] + rate * scipy.sparse.eye_array(rows.shape[0])
+    source = -(rows @ function)
+    if chain.dimension < 3:
+        function[outer] = spsolve(matrix.tocsc(), source)
+        return function
+    # The drift points inwards there, so Jacobi sweeps converge as fast as they cross the cells.
+    values, diagonal = np.zeros(len(source)), matrix.diagonal()
+    for _ in range(4 * max(level.grid.shape)):
+        values += (source - matrix @ values) / diagonal
+    function[outer] = values
+    return function
+
+
+class _WhereTheMassIs(Norm):
+    def __init__(self, weights: Callable[[Grid], Array], weighted: bool) -> None:
+        self.weights, self.weighted = weights, weighted
+
+    def field_sizes(self, fields: Array, value: Rung) -> Array:
+        weights = np.repeat(
+            self.weights(value.grid), len(fields) // len(self.weights(value.grid)), 0
+        )
+        bulk = weights > _BULK * weights.max(axis=1, keepdims=True)
+        return np.asarray((np.abs(fields).reshape(bulk.shape) * bulk).max(axis=1))
+
+    def faults(self, value: Rung) -> float:
+        return 0.0
+
+    def score(self, value: Rung, errors: Array) -> float:
+        return 1.0
+
+
+def mode_fields(
+    rates: Rates, pair_on: Callable[[Grid], Pair]
+) -> tuple[tuple[Field, ...], tuple[Field, ...]]:
+    """The modes of L and of L*."""
+    solver, pair_on = rates.search.solver, cache(pair_on)
+    box = solver.problem.box
+
+    def weights(grid: Grid) -> Array:
+        functions, masses = pair_on(grid)
+        products = np.abs(functions * masses)
+        products /= products.sum(axis=1, keepdims=True)
+        return np.asarray(products + products[0])
+
+    def fields(which: int) -> tuple[Field, ...]:
+        def values_on(grid: Grid) -> Array:
+            return pair_on(grid)[which].reshape(-1, *grid.shape) / grid.volumes**which
+
+        if solver.grid:
+            grid, errors = solver.grid, None
+            values, region = values_on(grid), box
+        else:
+            grid, values, errors = _extrapolated(
+                rates, values_on, _WhereTheMassIs(weights, which == 1)
+            )
+            region = _region(grid, weights(grid).max(axis=0).reshape(grid.shape), box)
+        return tuple(
+            Field(
+                grid,
+                row if row.imag.any() else row.real,
+                box,
+                None if errors is None else float(errors[k]),
+                region,
+                label=f"{'φψ'[which]}{k}",
+                resolution=rates.resolution,
+                weighted=which == 1,
+            )
+            for k, row in enumerate(values)
+        )
+
+    return fields(0), fields(1)
+
+
+def _extrapolated(
+    rates: Rates, values_on: Callable[[Grid], Array], norm: Norm
+) -> tuple[Grid, Array, Array]:
+    solver, cells, resolution = rates.search.solver, rates.cells, rates.resolution
+    assert cells
+    assert resolution
+
+    def solve(grid: Grid) -> Rung:
+        values = values_on(grid)
+        return Rung(grid, np.stack([values.real, values.imag], axis=1).reshape(-1, *grid.shape))
+
+    def finish(result: Refined) -> tuple[Grid, Array, Array]:
+        parts = result.value.fields
+        assert parts is not None
+        values = parts[::2] + 1j * parts[1::2]
+        errors = np.hypot(result.errors[::2], result.errors[1::2])
+        errors = errors / norm.field_sizes(values, result.value) + cells.leak / _BULK + 1e-9
+        return result.value.grid, values, errors
+
+    accuracy = replace(solver.accuracy, settle=math.inf)
+    powers = solver.scheme_for(cells).powers
+    return refine(
+        solve, finish, cells.layout, accuracy, powers=powers, norm=norm, levels=resolution.levels
+    )
+
+
+def _region(grid: Grid, weights: Array, box: Box) -> Box:
+    """The cells, less the layer in which a cut bends the modes."""
+    bounds = {}
+    for a, (axis, (lower, upper)) in enumerate(zip(grid.axes, box.bounds, strict=True)):
+        line = np.moveaxis(weights, a, 0).reshape(axis.size, -1).sum(axis=1)
+        low = axis.edges[(np.cumsum(line) > _TRUSTED).argmax()]
+        high = axis.edges[::-1][(np.cumsum(line[::-1]) > _TRUSTED).argmax()]
+        bounds[axis.name] = (
+            lower if axis.edges[0] == lower else low,
+            upper if axis.edges[-1] == upper else high,
+        )
+    return Box(bounds, periodic=box.periodic)

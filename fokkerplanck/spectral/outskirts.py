@@ -1,0 +1,282 @@
+"""What the coefficients say about places that no cells reach.
+
+In the coordinate y = ∫dx/√D a reversible process is dY = −U'(Y) dt + √2 dB, and −L is the
+Schrödinger operator −d²/dy² + W with W = U'²/4 − U''/2 + killing. Modes of rate λ live where
+W < λ, and the continuous spectrum begins at the limit of W.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fokkerplanck.problem import Problem
+from fokkerplanck.problem.dynamics import derivative
+from fokkerplanck.refinement.spans import Span
+from grids import Array, gauss, lattice
+
+Interval = tuple[float, float]
+ENDLESS: Interval = (math.inf, math.inf)
+_OFFSETS = 2.0 ** np.arange(-6, 70, 1 / 8)  # along a ray, in half widths of the mass
+_RADII = 2.0 ** np.arange(0, 20, 2 / 3)
+_STEP = 1e-5  # of a difference, relative to the distance from the mass
+
+
+def limit_of(values: Array, distances: Array) -> Interval:
+    """Bounds on the limit of positive `values` at geometrically growing `distances`."""
+    stride = min(max((len(values) - 1) // 2, 1), max(len(values) // 5, 16))
+    if len(values) < 3 or not np.isfinite(values[-1]):
+        return (0.0, math.inf) if len(values) < 3 else ENDLESS
+    picked = np.maximum(values[-1 - 2 * stride :: stride], 1e-300)
+    last, (before, rise) = float(picked[-1]), np.diff(np.log(picked))
+    if last <= 1e-300:
+        return 0.0, 0.0
+    if abs(rise) < 1e-9:
+        return last * (1 - 1e-9), last * (1 + 1e-9)
+    ratio = rise / before if before else math.inf
+    steep = abs(rise) > 0.5 * math.log(distances[-1] / distances[-1 - stride])
+    if steep or (ratio > 0.78 and abs(rise) > 1e-3):
+        return ENDLESS if rise > 0 else (0.0, 0.0)
+    if abs(rise) < 1e-6 or ratio < 0:
+        return last * math.exp(-3 * abs(rise)), last * math.exp(3 * abs(rise))
+    if ratio > 0.5:
+        return (last, math.inf) if rise > 0 else (0.0, last)
+    low, high = sorted((last, last * math.exp(2 * rise * ratio / (1 - ratio))))
+    return low * (1 - 1e-9), high * (1 + 1e-9)
+
+
+def slope_of(problem: Problem, x: Array, step: Array) -> tuple[Array, Array]:
+    """In 1D: dU/dy towards larger x, and D."""
+    dynamics = problem.dynamics
+    with np.errstate(all="ignore"):
+        spread = np.broadcast_to(dynamics.diffusivities([x], 0.0, checked=False)[0], x.shape)
+        drift = dynamics.drift([x], 0.0, [step], checked=False)[0]
+        if dynamics.varying:
+            change = derivative(
+                lambda y: dynamics.diffusivities(y, 0.0, checked=False), [x], 0, step
+            )
+            drift = drift - change[0] / 2
+        return -drift / np.sqrt(spread), spread
+
+
+@dataclass(frozen=True, eq=False)
+class Ray:
+    """A line from the mass out to one end of a 1D domain.
+
+    Attributes
+    ----------
+    x, y, level
+        Places, their distance from the first in the metric of the noise, and the rise of U.
+    slope
+        dU/dy, outwards.
+    endless
+        Whether the end is infinitely far away for the process.
+    """
+
+    side: int
+    x: Array
+    y: Array
+    level: Array
+    slope: Array
+    spread: Array
+    killing: Array
+    distances: Array
+    endless: bool
+
+    @cached_property
+    def curvature(self) -> Array:
+        """U''."""
+        return np.asarray(np.gradient(self.slope, self.y))
+
+    @cached_property
+    def steepness(self) -> Array:
+        return self.slope**2 / 4 + self.killing
+
+    @cached_property
+    def potential(self) -> Array:
+        """W."""
+        return self.steepness - self.curvature / 2
+
+    @cached_property
+    def edge(self) -> Interval:
+        """Where the continuous spectrum begins."""
+        return self._limit(self.steepness) if self.endless else ENDLESS
+
+    @cached_property
+    def stiffness(self) -> Interval:
+        """The limit of U'': the 1/s² of a tail like exp(−y²/2s²)."""
+        if not self.endless:
+            return ENDLESS
+        if self.edge[1] < math.inf:
+            return 0.0, 0.0
+        return self._limit(np.diff(self.slope) / np.diff(self.y))
+
+    def beyond(self, end: float) -> Array:
+        return np.asarray((2 * self.side - 1) * (self.x - end) > 0)
+
+    def _limit(self, values: Array) -> Interval:
+        outer = self.distances[: len(values)] > 0.4
+        return limit_of(values[outer], self.distances[: len(values)][outer])
+
+
+def ray_of(problem: Problem, span: Span, side: int) -> Ray | None:
+    """None if the cells reach that end, or the coefficients cannot be read beyond them."""
+    if span.periodic or not span.is_cut(side):
+        return None
+    sign, bound = 2 * side - 1, span.bounds[side]
+    middle, half = (span.ends[0] + span.ends[1]) / 2, (span.ends[1] - span.ends[0]) / 2
+    if span.remote[side]:
+        distances = _OFFSETS[_OFFSETS > 1]
+        origin, offsets = bound, (middle - bound) / distances
+        offsets = offsets[np.abs(offsets) > 1e-5 * abs(bound)]
+    else:
+        distances = _OFFSETS
+        origin, offsets = middle, sign * half * distances
+        offsets = offsets[np.abs(offsets) * (1 + 2 * _STEP) < abs(bound - middle)]
+    # Gauss nodes in the log of the offset follow each place, for the integrals y and U.
+    nodes, weights = gauss(3)
+    growth = math.log(_OFFSETS[1] / _OFFSETS[0]) * (-1 if span.remote[side] else 1)
+    spots = offsets[:, None] * np.exp(growth * np.append(0, nodes))
+    x = origin + spots
+    slope, spread = slope_of(problem, x, _STEP * np.abs(spots) + 4 * np.spacing(np.abs(x)))
+    with np.errstate(all="ignore"):
+        lengths = np.abs(spots * growth / np.sqrt(spread))[:, 1:] * weights
+        sound = (np.abs(slope) < 1e100).all(axis=1) & (lengths > 0).all(axis=1)
+        sound &= (lengths < 1e100).all(axis=1)
+    # Just before a formula overflows or underflows, it has lost its digits.
+    size = len(sound) if sound.all() else max(int(sound.argmin()) - 2, 0)
+    y = np.append(0, np.cumsum(lengths[: size - 1].sum(axis=1)))
+    closing = np.diff(y) < 1e-9 * y[1:]
+    size = min(size, int(closing.argmax())) if closing.any() else size
+    if size < 3:
+        return None
+    level = np.append(0, np.cumsum((sign * slope[: size - 1, 1:] * lengths[: size - 1]).sum(1)))
+    killing = np.zeros(size)
+    if problem.killing:
+        killing += np.nan_to_num(problem.killing([x[:size, 0]], checked=False), posinf=1e200)
+    endless = (span.remote[side] or math.isinf(bound)) and not closing.any()
+    columns = x[:size, 0], y[:size], level, sign * slope[:size, 0], spread[:size, 0], killing
+    return Ray(side, *columns, distances[:size], endless)
+
+
+def steepness_of(problem: Problem, points: Sequence[Array], steps: Sequence[Array]) -> Array:
+    """∇U·D∇U/4 + killing, the part of W that does not average out across a valley."""
+    dynamics = problem.dynamics
+    with np.errstate(all="ignore"):
+        drift = dynamics.drift(points, 0.0, steps, checked=False)
+        parts = dynamics.divergence(points, 0.0, steps, checked=False)
+        pushes = [speed - part / 2 for speed, part in zip(drift, parts, strict=True)]
+        spread = dynamics.diffusion(points, 0.0, checked=False)
+        if not dynamics.diagonal and not dynamics.varying:
+            root = np.linalg.pinv(spread.reshape(len(points), -1), hermitian=True)
+            pairs = itertools.product(enumerate(pushes), repeat=2)
+            total = sum(root[i, j] * first * second for (i, first), (j, second) in pairs)
+        else:
+            spread = dynamics.diffusivities(points, 0.0, checked=False)
+            spread = np.where(spread > 0, spread, spread.max(axis=0))
+            total = sum(push**2 / d for push, d in zip(pushes, spread, strict=True))
+        total = total / 4 + (problem.killing(points, checked=False) if problem.killing else 0)
+    shape = np.broadcast_shapes(*(x.shape for x in points))
+    return np.broadcast_to(np.where(np.isnan(total), np.inf, total), shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Outskirts:
+    """The least steep places beyond the mass.
+
+    Attributes
+    ----------
+    places, steepness
+        (d, n) points, and the rate of a mode that would live at each.
+    edge, stiffness
+        Bounds on where the continuous spectrum begins, and on the least limit of U''.
+    rays
+        In 1D, one for each end that the cells do not reach.
+    """
+
+    places: Array
+    steepness: Array
+    edge: Interval = ENDLESS
+    stiffness: Interval = ENDLESS
+    rays: tuple[Ray, ...] = ()
+
+
+def outskirts_of(problem: Problem, spans: list[Span]) -> Outskirts:
+    d = len(spans)
+    if d > 1:
+        open_axes = [a for a, span in enumerate(spans) if math.isinf(np.ptp(span.bounds))]
+        return _valleys(problem, spans, open_axes) if open_axes else _corners(problem, spans)
+    rays = tuple(ray for side in (0, 1) if (ray := ray_of(problem, spans[0], side)))
+    if not rays:
+        return Outskirts(np.zeros((1, 0)), np.zeros(0))
+    # A well between two places shows only as a change of sign.
+    calm = [
+        np.where(r.slope * np.r_[r.slope[0], r.slope[:-1]] < 0, r.killing, r.steepness)
+        for r in rays
+    ]
+    edge, stiffness = (
+        (min(low for low, _ in pairs), min(high for _, high in pairs))
+        for pairs in ([ray.edge for ray in rays], [ray.stiffness for ray in rays])
+    )
+    places = np.concatenate([ray.x for ray in rays])[None]
+    return Outskirts(places, np.concatenate(calm), edge, stiffness, rays)
+
+
+def _corners(problem: Problem, spans: list[Span]) -> Outskirts:
+    """A lattice over a bounded domain."""
+    shares = (np.arange(24 if len(spans) == 2 else 12) + 0.5) / (24 if len(spans) == 2 else 12)
+    points = lattice([span.bounds[0] + np.ptp(span.bounds) * shares for span in spans])
+    steps = [np.array(_STEP * np.ptp(span.ends)) for span in spans]
+    places = np.array(np.broadcast_arrays(*points)).reshape(len(spans), -1)
+    return Outskirts(places, steepness_of(problem, points, steps).ravel())
+
+
+def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outskirts:
+    """The least steep point on each of a set of spheres, in the metric of the noise."""
+    d = len(spans)
+    middle = np.array([np.mean(span.ends) for span in spans])
+    halves = np.array([np.ptp(span.ends) / 2 for span in spans])
+    spread = problem.dynamics.diffusivities(middle[:, None], 0.0).ravel()
+    units = np.sqrt(spread) if spread.all() else halves
+    radii = _RADII * float((halves / units)[open_axes].min())
+
+    def look(codes: Array) -> tuple[Array, Array]:
+        """`codes` (d, radii, n) hold a direction, and a place along each bounded axis."""
+        lengths = np.sqrt((codes[open_axes] ** 2).sum(axis=0)) + 1e-300
+        points, steps = [], []
+        for a, span in enumerate(spans):
+            if a in open_axes:
+                reach = units[a] * radii[:, None]
+                x, step = middle[a] + reach * codes[a] / lengths, _STEP * reach
+            else:
+                x = np.mean(span.bounds) + np.ptp(span.bounds) / 2 * codes[a].clip(-0.999, 0.999)
+                step = np.array(_STEP * halves[a])
+            points.append(x)
+            steps.append(step)
+        values = steepness_of(problem, points, steps)
+        return np.array(points), np.where(problem.box.encloses(points), values, np.inf)
+
+    def cube(count: int) -> Array:
+        return np.array(list(itertools.product(np.linspace(-1, 1, count), repeat=d))).T[:, None]
+
+    rows, moves = np.arange(len(radii)), cube(9 if d == 2 else 5)
+    codes = cube(13 if d == 2 else 7) + np.zeros((1, len(radii), 1))
+    codes = codes[..., np.abs(codes[open_axes, 0]).max(axis=0) == 1]
+    shrink = 4 if d == 2 else 2
+    for size in 0.3 / shrink ** np.arange(round(32 / math.log2(shrink))):
+        points, values = look(codes)
+        best = values.argmin(axis=1)
+        codes = codes[:, rows, best, None] + size * moves
+    places, steepness = points[:, rows, best], values[rows, best]
+    edge = limit_of(steepness, radii)
+    if edge[1] < math.inf:
+        return Outskirts(places, steepness, edge, (0.0, 0.0))
+    stiffness = (0.0, math.inf)
+    if problem.dynamics.diagonal and not problem.dynamics.varying and np.isfinite(steepness).all():
+        stiffness = limit_of(np.diff(2 * np.sqrt(steepness)) / np.diff(radii), radii[1:])
+    return Outskirts(places, steepness, edge, stiffness if np.isfinite(steepness[-1]) else ENDLESS)

@@ -1,0 +1,184 @@
+"""The slowest modes of a problem on any cells, and cells that serve them."""
+
+from __future__ import annotations
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fokkerplanck.discretisation.generator import Generator
+from fokkerplanck.errors import AccuracyError
+from fokkerplanck.linalg.eigen import Modes, reversible_modes, unit_root
+from fokkerplanck.questions.covering import mark_ends, spans_for_equilibrium
+from fokkerplanck.questions.solver import Solver
+from fokkerplanck.refinement.spans import Span, spans_of
+from fokkerplanck.refinement.survey import EscapeError, Survey, Trial
+from fokkerplanck.spectral.outskirts import Outskirts, outskirts_of
+from grids import Array, Grid, Layout
+from grids.interpolation import resample
+
+CUT_ERROR = 20.0  # the relative error of a rate for each unit of a mode's weight beyond the cut
+_NEAR_EDGE = 0.77  # of the edge of the continuous spectrum: beyond it modes barely decay
+
+
+class NearEdgeError(Exception):
+    """A wanted mode is close to the continuous spectrum, or inside it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """The modes on one grid."""
+
+    generator: Generator
+    modes: Modes
+
+    @property
+    def grid(self) -> Grid:
+        return self.generator.grid
+
+    def holding(self, vectors: Array) -> Level:
+        """With `vectors` in place of the first modes, and without the rest."""
+        return Level(self.generator, replace(self.modes.first(len(vectors)), vectors=vectors))
+
+    def vectors_on(self, grid: Grid) -> Array:
+        """The vectors of a reversible problem on other cells, with length 1."""
+        values = self.modes.vectors.reshape(-1, *self.grid.shape)
+        found = resample(values, self.grid, grid.centres).reshape(len(values), -1)
+        return np.asarray(found / (np.linalg.norm(found, axis=1, keepdims=True) + 1e-300))
+
+
+def natural_rate(generator: Generator, masses: Array) -> float:
+    """The least Rayleigh quotient of a coordinate: near or above the gap, in any units."""
+    grid, rates = generator.grid, []
+    weights = masses.reshape(grid.shape) / masses.sum()
+    for a, (x, spread) in enumerate(
+        zip(grid.points, generator.landscape.diffusivities, strict=True)
+    ):
+        variance = (weights * (x - (weights * x).sum()) ** 2).sum() + grid.axes[a].widths.min() ** 2
+        rates.append(float((weights * spread).sum() / variance))
+    return min((rate for rate in rates if rate > 0), default=generator.chain.radius / grid.size)
+
+
+class Search:
+    """The hunt for the `count` slowest modes of a reversible problem, beside any zero mode."""
+
+    def __init__(self, solver: Solver, count: int) -> None:
+        self.solver, self.problem, self.count = solver, solver.problem, count
+        self.margin = 1.03 if self.problem.box.dimension == 1 else 1.12
+        self.reference: Level | None = None
+        self.extra_cover: list[Array] = []
+
+    @cached_property
+    def first_spans(self) -> list[Span]:
+        problem = self.problem
+        try:
+            return spans_for_equilibrium(problem, self.solver.depth + 5, every=True)
+        except EscapeError:
+            if not problem.loses_mass:
+                raise
+        # The drift does not hold the mass in, but killing may: the survey will see.
+        spans, anchor = spans_of(problem.box), np.clip(0.0, *np.transpose(problem.box.bounds))
+        for span, x in zip(spans, anchor, strict=True):
+            span.cover(*(span.bounds if math.isfinite(np.ptp(span.bounds)) else (x - 1, x + 1)))
+        return mark_ends(problem, spans, anchor, 0.0)
+
+    @cached_property
+    def reversible(self) -> bool:
+        problem, solver = self.problem, self.solver
+        if solver.returns:
+            return False
+        if solver.grid:
+            return solver.scheme(solver.grid).reversible
+        layout = Layout(tuple(span.grading(24) for span in self.spans()))
+        return solver.trial_scheme(layout.grid(6)).reversible
+
+    @cached_property
+    def outskirts(self) -> Outskirts:
+        return outskirts_of(self.problem, self.first_spans)
+
+    def modes(
+        self, generator: Generator, count: int, tol: float, near: Level | None = None
+    ) -> Level:
+        """`count` modes; those of `near`, on other cells, give a head start."""
+        chain, logs = generator.chain, generator.log_masses
+        count = min(count, chain.size - chain.conservative)
+        guess = None
+        if near and chain.dimension > 1:
+            guess = Modes(near.modes.values, near.vectors_on(generator.grid), near.modes.errors)
+        scale = natural_rate(generator, unit_root(logs) ** 2)
+        found = reversible_modes(chain, logs, count, scale, tol, guess and guess.first(count))
+        return Level(generator, found)
+
+    def with_spares(self, generator: Generator) -> Level:
+        """The wanted modes, and those so close above that finer cells could put them first."""
+        count, level = self.count + 1, None
+        while True:
+            level = self.modes(generator, count, 1e-4, level)
+            values = level.modes.values.real
+            close = int((values <= values[: self.count][-1] * self.margin).sum())
+            if close < count or count > 2 * self.count + 12:
+                return Level(generator, level.modes.first(close))
+            count += max(count - self.count, self.count // 4)
+
+    def trial(self, level: Level) -> Trial:
+        """Each mode's weight π φ², and π itself as far out as a slow mode's saddle may lie."""
+        generator, modes = level.generator, level.modes
+        weights, logs = modes.vectors**2, generator.log_masses
+        stationary = unit_root(logs) ** 2
+        masses = [*weights, stationary] if generator.chain.conservative else [*weights]
+        reach = list(masses)
+        for rate, weight in zip(modes.values, weights, strict=True):
+            slowness = natural_rate(generator, masses[-1]) / rate
+            if slowness > 10:
+                # On the scale of the mode's own well, however light that is.
+                well = min(np.logaddexp.reduce(logs), logs[weight.argmax()] - np.log(weight.max()))
+                reach.append(np.exp(np.minimum(logs - well + np.log(slowness), 0)))
+        shape = (-1, *generator.grid.shape)
+        return Trial(np.reshape(masses, shape), reach=np.reshape(reach, shape))
+
+    def attempt(self, grid: Grid) -> Trial:
+        generator = self.solver.generator(grid, self.solver.trial_scheme(grid))
+        self.reference = self.with_spares(generator)
+        if self.top_rate > _NEAR_EDGE * self.outskirts.edge[0]:
+            raise NearEdgeError
+        return self.trial(self.reference)
+
+    @property
+    def top_rate(self) -> float:
+        assert self.reference
+        return float(self.reference.modes.values[: self.count][-1].real)
+
+    def spans(self) -> list[Span]:
+        """A fresh copy of the first guess, with the places that must be covered."""
+        spans = copy.deepcopy(self.first_spans)
+        for places in self.extra_cover:
+            for span, line in zip(spans, places, strict=True):
+                span.cover(float(line.min()), float(line.max()), keep=True)
+        return spans
+
+    def survey(self) -> Survey:
+        """Cells for the modes, which also cover each far place calm enough to hold one."""
+        for _ in range(6):
+            try:
+                found = self.solver.survey(self.spans, self.attempt)
+            except EscapeError as error:
+                raise AccuracyError(
+                    f"the slowest modes are not confined: {error}, so the spectrum may be "
+                    "continuous. Ask on a finite Box."
+                ) from None
+            places = self.outskirts.places
+            ends = np.array([(g.lower, g.upper) for g in found.layout.gradings])
+            missed = ((places < ends[:, :1]) | (places > ends[:, 1:])).any(axis=0)
+            missed &= self.outskirts.steepness < 1.02 * self.top_rate
+            if not missed.any():
+                return found
+            if self.solver.resolution:
+                break
+            self.extra_cover.append(places[:, missed])
+        raise AccuracyError(
+            "slow modes may live far beyond the cells, where the drift is weak. Ask on a finite "
+            "Box, and without resolution=."
+        )
