@@ -16,7 +16,13 @@ from fokkerplanck.problem import (
 from grids import Box, Grid
 from fokkerplanck.questions import *
 from fokkerplanck.results.density import Density
-from fokkerplanck.results.estimate import Estimate
+from fokkerplanck.results.estimate import Constant, Estimate
 from fokkerplanck.checks import CrossCheck, cross_check
 from fokkerplanck.results.spectrum import Spectrum
-from fokkerplanck.spectral import decay_rate, spectral_gap, spectrum
+from fokkerplanck.spectral import (
+    decay_rate,
+    log_sobolev_constant,
+    poincare_constant,
+    spectral_gap,
+    spectrum,
+)

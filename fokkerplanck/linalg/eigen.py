@@ -46,7 +46,7 @@ def unit_root(log_masses: Array) -> Array:
 
 
 def edges_of(chain: Chain) -> tuple[Array, Array, Array, Array]:
-    """Each pair of states i < j that a reversible chain joins, and the rates i → j and j → i."""
+    """Each pair of states i < j that a chain joins, and the rates i → j and j → i."""
     rows = {int(offset): row for row, offset in enumerate(chain.offsets)}
     parts = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0), np.zeros(0))]
     for offset in (offset for offset in rows if offset > 0):
@@ -60,6 +60,19 @@ def edges_of(chain: Chain) -> tuple[Array, Array, Array, Array]:
     return i, j, ahead, back
 
 
+def chain_of(like: Chain, i: Array, j: Array, ahead: Array, back: Array) -> Chain:
+    """The closed chain with the edges of `like` and other rates: the inverse of `edges_of`."""
+    origins, targets, rates = np.append(i, j), np.append(j, i), np.append(ahead, back)
+    bands, stray = np.zeros(like.bands.shape), np.ones(len(rates), dtype=bool)
+    for row, offset in enumerate(like.offsets.tolist()[1:], start=1):
+        along = targets - origins == offset
+        bands[row] = np.bincount(origins[along], rates[along], like.size)
+        stray &= ~along
+    entries = rates[stray], (origins[stray], targets[stray])
+    links = scipy.sparse.csr_array(entries, (like.size, like.size)) if stray.any() else None
+    return Chain(like.offsets, bands, links, dimension=like.dimension)
+
+
 def reversible_modes(
     chain: Chain,
     log_masses: Array,
@@ -67,8 +80,12 @@ def reversible_modes(
     scale: float,
     tol: float,
     guess: Modes | None = None,
+    scout: bool = False,
 ) -> Modes:
-    """`count` modes, with multiplicity. `scale` is a rate near or above the gap."""
+    """`count` modes, with multiplicity. `scale` is a rate near or above the gap.
+
+    With `scout`, the last one only shows roughly where the rest of the spectrum begins.
+    """
     root = unit_root(log_masses)
     known = root[None, :][: int(chain.conservative)]
     if is_tridiagonal(chain):
@@ -78,9 +95,10 @@ def reversible_modes(
         # A little noise, so that no symmetry of the guess hides a mode.
         start[: len(guess.values)] *= 1e-4 / math.sqrt(chain.size)
         start[: len(guess.values)] += guess.vectors[:count]
+    tols = np.append(np.full(count - 1, tol), 1e-2 if scout else tol)
     if chain.dimension > 2 and chain.size > 1500:
-        modes = _filtered(chain, known, start, scale, tol)
-        if not factorable(chain) or (modes.errors <= 10 * tol * modes.values).all():
+        modes = _filtered(chain, known, start, scale, tols)
+        if not factorable(chain) or (modes.errors <= np.maximum(tols, 1e-9) * modes.values).all():
             return modes
     shift = scale if guess is None else math.sqrt(guess.values[0] * guess.values[-1])
     shift = shift if guess is None else max(shift, float(guess.values[-1]) / 30)
@@ -93,10 +111,12 @@ def reversible_modes(
                 "the gap is zero to 200 digits: parts of the domain are cut off from each "
                 "other. Restrict the domain to one of them."
             )
-        apply, rounding = _symmetric_resolvent(chain, root, shift, tol)
+        apply, rounding = symmetric_resolvent(chain, root, shift, tol)
 
         def wanted(theta: Array) -> Array:
-            return np.asarray(theta * np.sqrt(tol * np.maximum(1 - theta, 1e-3)) / 10)
+            return np.asarray(
+                theta * np.sqrt(tols[: len(theta)] * np.maximum(1 - theta, 1e-3)) / 10
+            )
 
         theta, vectors[:small], misfit = _dominant(apply, known, vectors[:small], wanted)
         values[:small] = shift * (1 / theta - 1)
@@ -161,14 +181,12 @@ def _bisected(chain: Chain, skip: int, count: int) -> Modes:
     return Modes(values, vectors, values * (4 * EPSILON * math.sqrt(chain.size)))
 
 
-def _symmetric_resolvent(
-    chain: Chain, root: Array, shift: float, tol: float
-) -> tuple[Apply, float]:
+def symmetric_resolvent(chain: Chain, root: Array, shift: float, tol: float) -> tuple[Apply, float]:
     """shift (shift − A)⁻¹ on √π × a function, and the error that rounding leaves in it."""
     held = root > 2 * root.max() * math.exp(-_RANGE / 2)
-    rounding = EPSILON * chain.radius / shift
-    if held.all() or rounding > tol:
-        solve, rounding = resolvent(chain, shift, tol * 1e-1)
+    rounding, allowed = EPSILON * chain.radius / shift, max(tol / 10, 1e-11)
+    if held.all() or rounding > allowed:
+        solve, rounding = resolvent(chain, shift, allowed)
         inward, outward = root * held, held * shift / root
         return lambda vector: solve(vector * inward) * outward, rounding
     matrix = shift * scipy.sparse.eye_array(chain.size) - chain.symmetric().sparse()
@@ -176,12 +194,12 @@ def _symmetric_resolvent(
     return lambda vector: factors.solve(vector) * shift, rounding
 
 
-def _filtered(chain: Chain, known: Array, start: Array, scale: float, tol: float) -> Modes:
+def _filtered(chain: Chain, known: Array, start: Array, scale: float, tols: Array) -> Modes:
     """Lanczos on a polynomial of the symmetric form, for grids too costly to factorise."""
     matrix, high, count = chain.symmetric(), chain.radius, len(start)
     low, vectors = min(scale * (4 + count), high / 4), start
 
-    def search(block: Array, misfit: float) -> tuple[Array, Array]:
+    def search(block: Array, misfit: Array | float) -> tuple[Array, Array]:
         degree = 2 * math.ceil(0.6 * math.sqrt(high / low)) + 1
 
         def apply(vector: Array) -> Array:
@@ -194,12 +212,12 @@ def _filtered(chain: Chain, known: Array, start: Array, scale: float, tol: float
         return _dominant(apply, known, block, wanted)[:2]
 
     while True:
-        gains, vectors = search(vectors, math.sqrt(tol) * low / high / 3)
+        gains, vectors = search(vectors, np.sqrt(tols) * low / high / 3)
         if gains.min() > 1.2 or low >= high / 4:
             break
         low = min(4 * low, high / 4)
     modes = _rayleigh_ritz(chain, vectors, low)
-    if (modes.errors <= tol * modes.values).all():
+    if (modes.errors <= np.maximum(tols, 1e-9) * modes.values).all():
         return modes
     # Slow exchange between wells: take every slow mode, so that they can be told apart.
     while True:

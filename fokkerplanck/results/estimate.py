@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NoReturn, Self
 
 from fokkerplanck.refinement.ladder import Resolution
@@ -62,18 +64,35 @@ class Constant(Estimate):
     attained
         Whether some function attains the supremum.
     candidate
-        What sets it: ``"gap"``, ``"extremal"`` (a non-constant function) or ``"tail"``.
+        What sets it: ``"gap"``, ``"extremal"`` (a non-constant function), ``"tail"``, or
+        ``"noiseless"`` (a direction in which no noise acts).
     witness
         A function of the coordinates whose ratio is near the supremum.
     """
 
     name: str
     form: str
-    lower: float
     upper: float
     attained: bool
     candidate: str
-    witness: Any
+    find_witness: Callable[[], Any]
+
+    @classmethod
+    def infinite(cls, name: str, form: str, candidate: str, witness: Callable[[], Any]) -> Self:
+        facts = {"upper": math.inf, "attained": False, "candidate": candidate}
+        return cls(math.inf, 0.0, None, name=name, form=form, find_witness=witness, **facts)
+
+    @property
+    def lower(self) -> float:
+        return max(self.value - (self.error or 0.0), 0.0)
+
+    @cached_property
+    def witness(self) -> Any:
+        return self.find_witness()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A witness holds the user's functions, which seldom pickle.
+        return {**vars(self), "find_witness": None, "witness": None}
 
     def __repr__(self) -> str:
         return f"{self.name} = {super().__repr__()} (E(f, f) = ∫ {self.form} dπ)"

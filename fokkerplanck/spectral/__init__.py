@@ -1,5 +1,7 @@
 """The generator's spectrum, and the constants of functional inequalities."""
 
 from fokkerplanck.spectral.eigenvalues import decay_rate, spectral_gap, spectrum
+from fokkerplanck.spectral.log_sobolev import log_sobolev_constant
+from fokkerplanck.spectral.poincare import poincare_constant
 
-__all__ = ["decay_rate", "spectral_gap", "spectrum"]
+__all__ = ["decay_rate", "log_sobolev_constant", "poincare_constant", "spectral_gap", "spectrum"]

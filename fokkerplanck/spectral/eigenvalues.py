@@ -159,7 +159,7 @@ def rates_of(search: Search, estimate_error: bool = False) -> Rates:
     solver = search.solver
     if solver.grid is None:
         return _on_box(search)
-    generator = solver.generator(solver.grid, solver.scheme(solver.grid))
+    generator = search.generator(solver.grid, solver.scheme(solver.grid))
     if generator.chain.size <= generator.chain.conservative:
         raise ValueError("a Grid of one cell has no gap")
     level = search.modes(generator, search.count, solver.grid_tol * 1e-2)
@@ -172,7 +172,7 @@ def rates_of(search: Search, estimate_error: bool = False) -> Rates:
     rates = Rates(values, None, search, len(values), vectors=lambda grid: level)
     if not estimate_error:
         return rates
-    truth = _on_box(search_for(Solver(solver.on_box(), None), search.count))
+    truth = _on_box(type(search)(Solver(solver.on_box(), None), search.count))
     return replace(rates, errors=np.abs(values - truth.values) + truth.errors)
 
 

@@ -32,9 +32,14 @@ def reversible_pair(level: Level) -> Pair:
     return np.array(functions), np.array(functions) * root * root
 
 
+def outer_cells(root: Array, vector: Array) -> Array:
+    """Where both √π and √π f are so small that their ratio may be noise."""
+    return np.asarray((root < 1e-5 * root.max()) & (np.abs(vector) < 1e-5 * np.abs(vector).max()))
+
+
 def _function(level: Level, root: Array, vector: Array, rate: float) -> Array:
     """`vector` / √π, except where that divides noise by noise: there Lφ = −λφ is solved."""
-    outer = (root < 1e-5 * root.max()) & (np.abs(vector) < 1e-5 * np.abs(vector).max())
+    outer = outer_cells(root, vector)
     function = np.where(outer, 0.0, vector / root)
     if not outer.any():
         return function
@@ -133,7 +138,7 @@ def _extrapolated(
         return result.value.grid, values, errors
 
     accuracy = replace(solver.accuracy, settle=math.inf)
-    powers = solver.scheme_for(cells).powers
+    powers = rates.search.scheme_for(cells).powers
     return refine(
         solve, finish, cells.layout, accuracy, powers=powers, norm=norm, levels=resolution.levels
     )

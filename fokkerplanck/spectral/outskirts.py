@@ -14,7 +14,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_continuous_lyapunov
 
+from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem
 from fokkerplanck.problem.dynamics import derivative
 from fokkerplanck.refinement.spans import Span
@@ -23,7 +25,7 @@ from grids import Array, gauss, lattice
 Interval = tuple[float, float]
 ENDLESS: Interval = (math.inf, math.inf)
 _OFFSETS = 2.0 ** np.arange(-6, 70, 1 / 8)  # along a ray, in half widths of the mass
-_RADII = 2.0 ** np.arange(0, 20, 2 / 3)
+_RADII = 2.0 ** np.arange(-1.5, 20, 1 / 2)
 _STEP = 1e-5  # of a difference, relative to the distance from the mass
 
 
@@ -245,13 +247,13 @@ def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outsk
     units = np.sqrt(spread) if spread.all() else halves
     radii = _RADII * float((halves / units)[open_axes].min())
 
-    def look(codes: Array) -> tuple[Array, Array]:
+    def look(codes: Array, zoom: float = 1.0) -> tuple[Array, Array]:
         """`codes` (d, radii, n) hold a direction, and a place along each bounded axis."""
         lengths = np.sqrt((codes[open_axes] ** 2).sum(axis=0)) + 1e-300
         points, steps = [], []
         for a, span in enumerate(spans):
             if a in open_axes:
-                reach = units[a] * radii[:, None]
+                reach = zoom * units[a] * radii[:, None]
                 x, step = middle[a] + reach * codes[a] / lengths, _STEP * reach
             else:
                 x = np.mean(span.bounds) + np.ptp(span.bounds) / 2 * codes[a].clip(-0.999, 0.999)
@@ -268,15 +270,75 @@ def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outsk
     codes = cube(13 if d == 2 else 7) + np.zeros((1, len(radii), 1))
     codes = codes[..., np.abs(codes[open_axes, 0]).max(axis=0) == 1]
     shrink = 4 if d == 2 else 2
-    for size in 0.3 / shrink ** np.arange(round(32 / math.log2(shrink))):
+    for spacing in 0.3 / shrink ** np.arange(round(32 / math.log2(shrink))):
         points, values = look(codes)
         best = values.argmin(axis=1)
-        codes = codes[:, rows, best, None] + size * moves
+        codes = codes[:, rows, best, None] + spacing * moves
     places, steepness = points[:, rows, best], values[rows, best]
+    # A valley that runs into overflow or underflow is lost from there on.
+    onward = np.isfinite(look(codes[..., [moves.shape[-1] // 2]], 1.7)[1][:, 0])
+    size = len(radii) if onward.all() else int(onward.argmin())
+    if size < 4:
+        return Outskirts(places[:, :0], steepness[:0])
+    places, steepness, radii = places[:, :size], steepness[:size], radii[:size]
     edge = limit_of(steepness, radii)
     if edge[1] < math.inf:
         return Outskirts(places, steepness, edge, (0.0, 0.0))
     stiffness = (0.0, math.inf)
-    if problem.dynamics.diagonal and not problem.dynamics.varying and np.isfinite(steepness).all():
+    if problem.dynamics.diagonal and not problem.dynamics.varying:
         stiffness = limit_of(np.diff(2 * np.sqrt(steepness)) / np.diff(radii), radii[1:])
-    return Outskirts(places, steepness, edge, stiffness if np.isfinite(steepness[-1]) else ENDLESS)
+    return Outskirts(places, steepness, edge, stiffness)
+
+
+def circulating_outskirts(problem: Problem, spans: list[Span]) -> Outskirts:
+    """For a drift that is no gradient, whose size need not be that of ∇U.
+
+    The edge is put at infinity if the drift grows without bound in all directions, and so does
+    its inward part in some direction. Otherwise nothing is known of it.
+    """
+    found = outskirts_of(problem, spans)
+    if len(spans) == 1:
+        return found
+    nowhere = np.zeros((len(spans), 0)), np.zeros(0)
+    if all(math.isfinite(np.ptp(span.bounds)) for span in spans):
+        return Outskirts(*nowhere)
+    middle = np.array([np.mean(span.ends) for span in spans])[:, None, None]
+    sizes = np.array([np.ptp(span.ends) for span in spans])[:, None, None]
+    unbounded = np.isinf([np.ptp(span.bounds) for span in spans])[:, None, None]
+    codes = np.array(list(itertools.product((-1, -0.4, 0, 0.4, 1), repeat=len(spans)))).T[:, None]
+    radii = _RADII[:, None]
+    offsets = unbounded * codes * radii
+    points = list(middle + sizes * offsets)
+    steps = list(_STEP * sizes * radii**unbounded)
+    with np.errstate(all="ignore"):
+        parts = problem.dynamics.drift(points, 0.0, steps, checked=False)
+        drift = np.array([np.broadcast_to(part, offsets.shape[1:]) for part in parts]) / sizes
+        # A rotation leaves rounding in the inward part.
+        inward = -(drift * offsets + 1e-8 * np.abs(drift * offsets)).sum(axis=0) / radii
+    inward = np.where(problem.box.encloses(points) & ~np.isnan(inward), inward, 0).max(axis=1)
+    if found.edge != ENDLESS or limit_of(inward, _RADII) != ENDLESS:
+        raise AccuracyError(
+            "the problem is not reversible, and its drift does not pull ever harder at infinity, "
+            "so the spectrum may be continuous. Ask on a finite Box."
+        )
+    stiffness = (0.0, math.inf)
+    if found.stiffness == ENDLESS and limit_of(inward / _RADII, _RADII) == ENDLESS:
+        stiffness = ENDLESS
+    elif np.isinf(problem.box.bounds).all() and not problem.dynamics.varying:
+        spread = problem.dynamics.diffusion(np.zeros((len(spans), 1)), 0.0)[..., 0]
+        spread = np.diag(spread) if problem.dynamics.diagonal else spread
+        stiffness = _linear_stiffness(offsets[:, -1], drift[:, -1], spread / np.outer(sizes, sizes))
+    return Outskirts(*nowhere, ENDLESS, stiffness)
+
+
+def _linear_stiffness(points: Array, drift: Array, spread: Array) -> Interval:
+    """If the drift is linear far out, the tails are those of the Gaussian that it would hold."""
+    if np.isfinite(drift).all():
+        matrix = np.linalg.lstsq(points.T, drift.T)[0].T
+        misfit = float(np.abs(matrix @ points - drift).max() / np.abs(drift).max())
+        if misfit < 1e-5 and np.linalg.eigvals(matrix).real.max() < 0:
+            covariance = solve_continuous_lyapunov(matrix, -2 * spread)
+            least = float(np.linalg.eigvals(np.linalg.solve(covariance, spread)).real.min())
+            doubt = 1e-9 + 10 * misfit
+            return least * (1 - doubt), least * (1 + doubt)
+    return 0.0, math.inf

@@ -97,14 +97,14 @@ def in_order(values: Array, errors: Array, count: int) -> tuple[Array, Array]:
 
 def reversible_rates(search: Search) -> Rates:
     solver, cells = search.solver, search.survey()
-    scheme, reference = solver.scheme_for(cells), search.reference
+    scheme, reference = search.scheme_for(cells), search.reference
     assert reference
     clusters, count = Clusters(reference, search.count), len(reference.modes.values)
     last = [reference]
 
     def level_on(grid: Grid, tol: float) -> Level:
         generator = (
-            reference.generator if grid == reference.grid else solver.generator(grid, scheme)
+            reference.generator if grid == reference.grid else search.generator(grid, scheme)
         )
         last[0] = search.modes(generator, count, tol, last[0])
         return last[0]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from fokkerplanck.discretisation.generator import Generator
+from fokkerplanck.discretisation.scheme import Scheme
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.eigen import Modes, reversible_modes, unit_root
 from fokkerplanck.questions.covering import mark_ends, spans_for_equilibrium
@@ -44,10 +46,15 @@ class Level:
         return Level(self.generator, replace(self.modes.first(len(vectors)), vectors=vectors))
 
     def vectors_on(self, grid: Grid) -> Array:
-        """The vectors of a reversible problem on other cells, with length 1."""
-        values = self.modes.vectors.reshape(-1, *self.grid.shape)
-        found = resample(values, self.grid, grid.centres).reshape(len(values), -1)
-        return np.asarray(found / (np.linalg.norm(found, axis=1, keepdims=True) + 1e-300))
+        return resampled(self.modes.vectors, self.grid, grid)
+
+
+def resampled(vectors: Array, grid: Grid, onto: Grid) -> Array:
+    """Rows of cell values on other cells of the same layout, with length 1."""
+    if grid != onto:
+        values = vectors.reshape(-1, *grid.shape)
+        vectors = resample(values, grid, onto.centres).reshape(len(values), -1)
+    return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-300))
 
 
 def natural_rate(generator: Generator, masses: Array) -> float:
@@ -87,40 +94,54 @@ class Search:
 
     @cached_property
     def reversible(self) -> bool:
-        problem, solver = self.problem, self.solver
-        if solver.returns:
-            return False
-        if solver.grid:
-            return solver.scheme(solver.grid).reversible
-        layout = Layout(tuple(span.grading(24) for span in self.spans()))
-        return solver.trial_scheme(layout.grid(6)).reversible
+        solver = self.solver
+        return not solver.returns and solver.trial_scheme(solver.grid or self.first_grid).reversible
+
+    @cached_property
+    def first_grid(self) -> Grid:
+        return Layout(tuple(span.grading(24) for span in self.spans())).grid(6)
+
+    def scheme_for(self, cells: Survey) -> Scheme:
+        return self.solver.scheme_for(cells)
+
+    def generator(self, grid: Grid, scheme: Scheme) -> Generator:
+        return self.solver.generator(grid, scheme)
 
     @cached_property
     def outskirts(self) -> Outskirts:
         return outskirts_of(self.problem, self.first_spans)
 
     def modes(
-        self, generator: Generator, count: int, tol: float, near: Level | None = None
+        self,
+        generator: Generator,
+        count: int,
+        tol: float,
+        near: Level | None = None,
+        scout: bool = False,
     ) -> Level:
         """`count` modes; those of `near`, on other cells, give a head start."""
         chain, logs = generator.chain, generator.log_masses
+        scout &= count <= chain.size - chain.conservative
         count = min(count, chain.size - chain.conservative)
         guess = None
         if near and chain.dimension > 1:
             guess = Modes(near.modes.values, near.vectors_on(generator.grid), near.modes.errors)
         scale = natural_rate(generator, unit_root(logs) ** 2)
-        found = reversible_modes(chain, logs, count, scale, tol, guess and guess.first(count))
+        found = reversible_modes(
+            chain, logs, count, scale, tol, guess and guess.first(count), scout
+        )
         return Level(generator, found)
 
     def with_spares(self, generator: Generator) -> Level:
         """The wanted modes, and those so close above that finer cells could put them first."""
         count, level = self.count + 1, None
         while True:
-            level = self.modes(generator, count, 1e-4, level)
+            # So fine a tolerance keeps the noise in the tails below what may be cut off.
+            level = self.modes(generator, count, self.solver.accuracy.cut / 10, level, scout=True)
             values = level.modes.values.real
             close = int((values <= values[: self.count][-1] * self.margin).sum())
             if close < count or count > 2 * self.count + 12:
-                return Level(generator, level.modes.first(close))
+                return Level(generator, level.modes.first(min(close, count - 1)))
             count += max(count - self.count, self.count // 4)
 
     def trial(self, level: Level) -> Trial:
@@ -140,7 +161,7 @@ class Search:
         return Trial(np.reshape(masses, shape), reach=np.reshape(reach, shape))
 
     def attempt(self, grid: Grid) -> Trial:
-        generator = self.solver.generator(grid, self.solver.trial_scheme(grid))
+        generator = self.generator(grid, self.solver.trial_scheme(grid))
         self.reference = self.with_spares(generator)
         if self.top_rate > _NEAR_EDGE * self.outskirts.edge[0]:
             raise NearEdgeError
@@ -159,16 +180,19 @@ class Search:
                 span.cover(float(line.min()), float(line.max()), keep=True)
         return spans
 
+    def fitted(self, attempt: Callable[[Grid], Trial]) -> Survey:
+        try:
+            return self.solver.survey(self.spans, attempt)
+        except EscapeError as error:
+            raise AccuracyError(
+                f"the slowest modes are not confined: {error}, so the spectrum may be "
+                "continuous. Ask on a finite Box."
+            ) from None
+
     def survey(self) -> Survey:
         """Cells for the modes, which also cover each far place calm enough to hold one."""
         for _ in range(6):
-            try:
-                found = self.solver.survey(self.spans, self.attempt)
-            except EscapeError as error:
-                raise AccuracyError(
-                    f"the slowest modes are not confined: {error}, so the spectrum may be "
-                    "continuous. Ask on a finite Box."
-                ) from None
+            found = self.fitted(self.attempt)
             places = self.outskirts.places
             ends = np.array([(g.lower, g.upper) for g in found.layout.gradings])
             missed = ((places < ends[:, :1]) | (places > ends[:, 1:])).any(axis=0)

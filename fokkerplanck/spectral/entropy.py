@@ -1,0 +1,175 @@
+"""Maximising Ent f² / 2E(f, f) over the functions on one grid.
+
+The unknown is g = √π f with length 1, written cos θ √π + sin θ w with w ⊥ √π. The ratio is
+smooth in (θ, w) even at θ = 0, where f is constant and the ratio is Var w / E(w, w).
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fokkerplanck.discretisation.generator import Generator
+from fokkerplanck.errors import AccuracyError
+from fokkerplanck.linalg.chain import EPSILON
+from fokkerplanck.linalg.eigen import chain_of, edges_of, symmetric_resolvent, unit_root
+from fokkerplanck.linalg.resolvent import factorable
+from grids import Array
+
+FLAT = 2e-5  # the angle below which f counts as constant
+_MEMORY = 12  # of L-BFGS
+
+
+@dataclass(frozen=True, eq=False)
+class Summit:
+    """A local maximum: the ratio, what more climbing might add to it, and where it is."""
+
+    ratio: float
+    doubt: float
+    angle: float
+    direction: Array
+
+
+class EntropyRatio:
+    """The ratio for one reversible generator whose gap is about `gap`."""
+
+    def __init__(self, generator: Generator, gap: float) -> None:
+        self.grid, self.gap = generator.grid, gap
+        logs = generator.log_masses
+        self.logs, self.root = logs - np.logaddexp.reduce(logs), unit_root(logs)
+        self.i, self.j, ahead, back = edges_of(generator.chain)
+        if min(ahead.min(), back.min()) < 0:
+            raise AccuracyError(
+                "the log-Sobolev search needs non-negative rates, which noise this strongly "
+                "correlated does not give. Change coordinates so that the noise is independent."
+            )
+        if not factorable(generator.chain):
+            raise AccuracyError(
+                f"the log-Sobolev search must factorise the generator, and {self.grid.size:,} "
+                "cells are too many for that. Pass a larger tol."
+            )
+        gain = self._gain()
+        chain = chain_of(generator.chain, self.i, self.j, ahead * gain, back * gain)
+        self.ahead, self.back = np.sqrt(ahead * gain), np.sqrt(back * gain)
+        self.smooth = symmetric_resolvent(chain, self.root, gap, 1e-3)[0]
+        # Rounding in w has an energy of its own, which matters beside a tiny gap.
+        self.noise = 4 * EPSILON**2 * float(self.root**2 @ -chain.bands[0]) / gap
+
+    def _gain(self) -> Array:
+        """From fitted conductances to the geometric mean of the densities.
+
+        The fitted chain's own constant is too large where the density falls steeply.
+        """
+        density = self.logs - np.log(self.grid.volumes).ravel()
+        half = np.abs(density[self.i] - density[self.j]).clip(1e-9, 30) / 2
+        cells = np.unravel_index(self.i, self.grid.shape), np.unravel_index(self.j, self.grid.shape)
+        for axis, here, there in zip(self.grid.axes, *cells, strict=True):
+            piece = np.searchsorted(axis.seams, np.arange(axis.size), side="right")
+            half[piece[here] != piece[there]] = 1e-9
+        return np.asarray(np.sinh(half) / half)
+
+    def vector(self, summit: Summit) -> Array:
+        """√π f."""
+        return np.asarray(
+            math.cos(summit.angle) * self.root + math.sin(summit.angle) * summit.direction
+        )
+
+    def start(self, vector: Array) -> tuple[float, Array]:
+        """The angle and the direction of √π f."""
+        across = self._across(vector)
+        length = float(np.linalg.norm(across))
+        return math.atan2(length, vector @ self.root), across / length
+
+    def step_into(self, cells: Array | int) -> tuple[float, Array]:
+        """The start for which f rises towards some cells, and stays high beyond them."""
+        spike = np.zeros(len(self.root))
+        spike[cells] = self.root[cells] / self.root[cells].max()
+        image = self.smooth(spike)
+        return self.start(image / image.max() if image.max() > 0 else spike)
+
+    def ratio(self, angle: float, direction: Array) -> float:
+        return math.exp(self._log_ratio(np.append(direction, angle))[0])
+
+    def climb(self, angle: float, direction: Array, tol: float, steps: int) -> Summit:
+        """L-BFGS, with the inverse of the Dirichlet form as the first guess of the curvature."""
+        # Beside a tiny gap, the least roughness of a start outweighs all the rest of its energy.
+        direction = self._across(direction)
+        for _ in range(3):
+            smoothed = self._across(self.smooth(direction))
+            if not self.ratio(angle, smoothed) > 1.5 * self.ratio(angle, direction):
+                break
+            direction = smoothed
+        point = np.append(direction / np.linalg.norm(direction), angle)
+        height, slope, energy = self._log_ratio(point)
+        history: list[tuple[Array, Array, float]] = []
+        gains = [math.inf] * 3
+        for _ in range(steps):
+            move = self._newton(slope, history, energy * (point[:-1] @ point[:-1]))
+            promise = float(move @ slope)
+            if not promise > 4 * EPSILON:
+                gains = [0.0]
+                break
+            length = min(1.0, 0.5 / float(np.linalg.norm(move)))
+            while length > 1e-6:
+                trial = self._log_ratio(point + length * move)
+                if trial[0] >= height + 1e-4 * length * promise:
+                    break
+                length /= 3
+            else:
+                if history:
+                    history = []
+                    continue
+                gains = [promise]
+                break
+            change = slope - trial[1]
+            if (overlap := length * float(move @ change)) > 0:
+                history = [*history[1 - _MEMORY :], (length * move, change, overlap)]
+            gains = [*gains[1:], max(trial[0] - height, promise)]
+            point, (height, slope, energy) = point + length * move, trial
+            if max(gains) < tol / 30:
+                break
+        ratio, direction = math.exp(height), point[:-1] / np.linalg.norm(point[:-1])
+        return Summit(ratio, ratio * (10 * max(gains) + self.noise), float(point[-1]), direction)
+
+    def _newton(
+        self, slope: Array, history: list[tuple[Array, Array, float]], energy: float
+    ) -> Array:
+        shares = []
+        for step, change, overlap in reversed(history):
+            shares.append(step @ slope / overlap)
+            slope = slope - shares[-1] * change
+        smoothed = self._across(self.smooth(self._across(slope[:-1])))
+        move = np.append(smoothed * (energy / self.gap / 2), slope[-1])
+        for (step, change, overlap), share in zip(history, reversed(shares), strict=True):
+            move += (share - change @ move / overlap) * step
+        return move
+
+    def _across(self, vector: Array) -> Array:
+        return np.asarray(vector - (vector @ self.root) * self.root)
+
+    def _log_ratio(self, point: Array) -> tuple[float, Array, float]:
+        """At (w, θ), where w need not have length 1: the log, its gradient, and E(w, w)."""
+        length, angle = np.linalg.norm(point[:-1]), float(point[-1])
+        w, root = point[:-1] / length, self.root
+        angle = angle if abs(math.sin(angle)) > FLAT else math.copysign(FLAT, angle)
+        sine, cosine = math.sin(angle), math.cos(angle)
+        # Differences across edges, not the matrix product: with a tiny gap that cancels to noise.
+        steps = self.ahead * w[self.i] - self.back * w[self.j]
+        energy = float(steps @ steps)
+        pull = np.bincount(self.i, self.ahead * steps, len(w))
+        pull -= np.bincount(self.j, self.back * steps, len(w))
+        # E[r log r − r + 1] with r = f², from f − 1 where that is small: no term cancels another.
+        shift = sine * w - 2 * math.sin(angle / 2) ** 2 * root
+        g = root + shift
+        log_r = 2 * np.log(np.abs(g) + 1e-300) - self.logs
+        near = (np.abs(shift) < root / 2) & (root > 1e-250)
+        log_r[near] = 2 * np.log1p(shift[near] / root[near])
+        entropy = float((g * g * log_r - shift * (g + root)).sum())
+        push = g * log_r * (2 / entropy)
+        towards = self._across(sine * push - pull * (2 / energy))
+        towards -= (towards @ w) * w
+        turn = float(push @ (cosine * w - sine * root)) - 2 * cosine / sine
+        height = math.log(entropy / (2 * sine**2 * energy))
+        return height, np.append(towards / length, turn), energy

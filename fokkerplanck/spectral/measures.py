@@ -1,0 +1,119 @@
+"""A bare law as a problem: the diffusion with D = I that leaves it invariant."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fokkerplanck.errors import AccuracyError
+from fokkerplanck.problem import SDE, Langevin, Problem
+from fokkerplanck.questions.tails import StationaryOrigin
+from fokkerplanck.refinement.peaks import LogFunction
+from fokkerplanck.results.density import Density
+from fokkerplanck.results.laws import Law, is_scipy_law, law_support, read_law
+from grids import Array, Box, Grid, real_array
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A problem, its Dirichlet form in words, and the relative error its law hands on."""
+
+    problem: Problem
+    form: str
+    inherited: float = 0.0
+
+
+def read_measure(p: Any, support: Any) -> Measure:
+    if isinstance(p, Problem):
+        if support is not None:
+            raise TypeError("support= goes with a law; a Problem has its own domain")
+        return Measure(p, "∇f·D∇f")
+    if isinstance(p, Density):
+        return _of_density(p, support)
+    if not is_scipy_law(p):
+        raise TypeError(
+            f"expected a Problem, a Density or a frozen scipy.stats law, not {p!r:.80}. "
+            "For a function, pass Density(function, domain)."
+        )
+    law = read_law(p, Box.space(len(law_support(p))), "the law")
+    return _gibbs(law.log_function, _within(law.support, support))
+
+
+def _gibbs(log_density: LogFunction, domain: Box | Grid, inherited: float = 0.0) -> Measure:
+    return Measure(Problem(Langevin(lambda *x: -log_density(x)), domain), "|∇f|²", inherited)
+
+
+def _within(box: Box, support: Any) -> Box:
+    if support is None:
+        return box
+    pairs = real_array(support.bounds if isinstance(support, Box) else support, "support")
+    if pairs.shape not in ((box.dimension, 2), (2 * box.dimension,)) or np.isnan(pairs).any():
+        raise ValueError(f"support must be (lower, upper) for each axis; got {support!r:.80}")
+    bounds, whole = {}, []
+    for name, own, (low, high) in zip(box.names, box.bounds, pairs.reshape(-1, 2), strict=True):
+        bounds[name] = max(own[0], low), min(own[1], high)
+        if not bounds[name][0] < bounds[name][1]:
+            raise ValueError(f"support={support!r:.80} holds none of a law that lives on {box}")
+        whole += [name] * (bounds[name] == own and name in box.periodic)
+    return Box(bounds, periodic=whole)
+
+
+def _of_density(density: Density, support: Any) -> Measure:
+    profile = density.profile
+    if profile.atom:
+        raise ValueError("all the mass is at one point, so there is no density")
+    if profile.exact:
+        box = profile.tails.support if isinstance(profile.tails, Law) else profile.domain
+        return _gibbs(profile.exact, _within(box, support))
+    box = _within(profile.domain, support)
+    if isinstance(profile.origin, StationaryOrigin) and (found := _of_drift(density, box)):
+        return found
+
+    def log_density(points: Any) -> Array:
+        return np.asarray(np.log(profile.pdf(points)))
+
+    on_grid = profile.resolution is None
+    if on_grid and support is not None:
+        raise ValueError("support= cannot cut the cells of a Grid; build the Density on fewer")
+    cells = box.encloses(profile.grid.points) & np.ones(profile.grid.shape, dtype=bool)
+    values = profile.values[cells]
+    if on_grid and values.all():
+        return _gibbs(log_density, profile.grid)
+    covered = profile.grid.box.encloses(list(np.array(box.bounds))).all()
+    if on_grid or not covered or not (values > 2 * profile.doubt[cells]).all():
+        raise AccuracyError(
+            "the constant depends on places where this density is zero, or below its own error. "
+            "Pass the Problem or the formula behind it, or a support= that holds only its bulk."
+        )
+    # Holley and Stroock: a factor between 1 − ε and 1 + ε moves a constant by at most their ratio.
+    doubt = float((profile.doubt[cells] / values).max())
+    return _gibbs(log_density, box, math.expm1(2 * math.atanh(doubt)))
+
+
+def _of_drift(density: Density, box: Box) -> Measure | None:
+    """The stationary law of a reversible problem, through ∇log π = D⁻¹(μ − ∇·D)."""
+    solver = density.profile.origin.solver
+    problem, dynamics = solver.problem, solver.problem.dynamics
+    plain = dynamics.diagonal and not (problem.open_walls or problem.source)
+    if not (plain and density.resolution):
+        return None
+    coarse = density.resolution.layout.grid(density.resolution.levels[0])
+    if not solver.trial_scheme(coarse).reversible:
+        return None
+
+    def score(*x: Array) -> list[Array]:
+        steps = [
+            1e-5
+            * np.minimum(np.minimum(u - low, high - u), axis.widths.max() + abs(u - axis.edges[0]))
+            + 4 * np.spacing(abs(u))
+            for u, axis, (low, high) in zip(x, coarse.axes, problem.box.bounds, strict=True)
+        ]
+        drift = dynamics.drift(x, 0.0, steps, checked=False)
+        parts = dynamics.divergence(x, 0.0, steps, checked=False)
+        spread = dynamics.diffusivities(x, 0.0, checked=False)
+        return [(a - b) / c for a, b, c in zip(drift, parts, spread, strict=True)]
+
+    return Measure(Problem(SDE(score, diffusion=1), box, breaks=problem.breaks), "|∇f|²", 1e-9)
