@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,10 +13,12 @@ import numpy as np
 from fokkerplanck.problem import Absorbing, Point, Problem
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.spans import Needs
-from fokkerplanck.refinement.survey import Survey, needed_lengths
+from fokkerplanck.refinement.survey import EscapeError, Survey, needed_lengths
 from fokkerplanck.results.density import Density
+from fokkerplanck.results.integrals import MAX_DEPTH
 from fokkerplanck.results.laws import Law
 from fokkerplanck.results.profile import Profile
+from fokkerplanck.results.snapshots import Witness
 from fokkerplanck.results.starts import check_start
 from grids import Array, Axis, GradedAxis, Grid, lattice, outer
 from grids.interpolation import apply_along_axes, interpolation_matrix
@@ -29,8 +32,11 @@ class Seed:
     ) -> None:
         checked = check_start(start, problem, name)
         self.box, self.accuracy = problem.box, accuracy
+        self._witness: Witness | None = None
         self.law = checked if isinstance(checked, Law) else None
-        self.profile = checked.profile if isinstance(checked, Density) else None
+        self.profile = (
+            checked.profile.shortened(MAX_DEPTH - 1) if isinstance(checked, Density) else None
+        )
         self.point = checked.coordinates if isinstance(checked, Point) else None
         self.mass = 1.0
         if self.profile:
@@ -39,7 +45,24 @@ class Seed:
     @cached_property
     def _survey(self) -> Survey:
         assert self.law
-        return self.law.survey(self.accuracy)
+        try:
+            found = self.law.survey(self.accuracy)
+        except EscapeError as error:
+            raise ValueError(str(error)) from None
+        self._witness = Witness.of(self.law.log_density, found.layout.grid(2))
+        return found
+
+    def shortened(self, depth: int) -> Seed:
+        """The same start, remembering only the last `depth` runs behind it."""
+        seed = copy.copy(self)
+        seed.profile = self.profile and self.profile.shortened(depth)
+        return seed
+
+    def intact(self) -> bool:
+        """Whether the user's functions behind it still give what they gave."""
+        if self.profile:
+            return self.profile.tails is None or self.profile.tails.intact()
+        return self._witness is None or self._witness.holds()
 
     @property
     def error(self) -> float:
@@ -83,6 +106,15 @@ class Seed:
         resolved = [self._resolved(a, axis) for a, axis in enumerate(grid.axes)]
         return self._shared_out(grid, resolved, tails)
 
+    def with_tails(self, grid: Grid) -> Array:
+        """Masses with relative accuracy or, failing that, the masses and a bound on their error."""
+        chosen = isinstance(grid.axes[0], GradedAxis)
+        known = not self.profile or bool(self.point or self.profile.exact)
+        rows = [self.masses(grid, tails=known) if chosen else self.plain_masses(grid)]
+        if self.profile and not known:
+            rows.append(self.profile.doubtful_masses(grid))
+        return np.array([row.reshape(grid.shape) for row in rows])
+
     def plain_masses(self, grid: Grid) -> Array:
         """On any cells, never negative: values at the centres, or shares by straight lines."""
         plain = Grid.from_axes(Axis(a.name, a.edges, a.centres, a.periodic) for a in grid.axes)
@@ -119,10 +151,15 @@ class Seed:
         layout = self.profile.layout if self.profile else self._survey.layout
         assert layout
         own, grading, (places, lengths) = layout.gradings[a], axis.grading, self.needs[a]
-        walls = zip((own.lower, own.upper), (grading.lower, grading.upper), strict=True)
-        edged = self.law and self.law.support != self.box
-        edged = edged or (self.profile and self.profile.domain != self.box)
-        if own.breaks or own.powers != grading.powers or (edged and any(x != y for x, y in walls)):
+        for side, (mine, theirs) in enumerate(
+            zip(own.knots[[0, -1]], axis.edges[[0, -1]], strict=True)
+        ):
+            known = self.profile or self.law
+            support = known and (known.support or known.domain)
+            # Where it ends for good, it ends with a jump or a kink.
+            if support and mine == support.bounds[a][side] != theirs:
+                return False
+        if own.breaks or own.powers != grading.powers:
             return False
         return bool((grading.density(places) * lengths).min() > 0.55)
 
@@ -147,9 +184,7 @@ class Seed:
             nodes.append(x.ravel())
             weights.append(w.ravel())
             matrices.append(interpolation_matrix(axis, x.ravel()).T)
-        if self.profile and tails:
-            masses = np.exp(Density.of(self.profile).logpdf(*lattice(nodes)))
-        elif self.profile:
+        if self.profile:
             masses = self.profile.pdf(lattice(nodes))
         else:
             logs = self.law.log_density(lattice(nodes))  # type: ignore[union-attr]

@@ -1,202 +1,122 @@
-"""Solving again for the tails of a density, with relative accuracy.
+"""What a solved density keeps, so that it can be solved for again with relative accuracy.
 
-With non-negative rates, implicit steps only ever add positive numbers, so the smallest masses
-keep their digits. Their number grows like 1/h², which puts the error of time stepping into the
-series in h² that the ladder removes. What is extrapolated is log p.
+With non-negative rates the steps here only ever add positive numbers, so the smallest masses
+keep their digits. A chain of runs and updates is repeated as a whole, on one grid.
 """
 
 from __future__ import annotations
 
+import copy
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
+import scipy.sparse
+from scipy.special import gammaln
 
 from fokkerplanck.discretisation.generator import Generator
 from fokkerplanck.discretisation.scheme import Scheme
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.equilibrium import invariant_masses, steady_masses
-from fokkerplanck.linalg.resolvent import resolvent
+from fokkerplanck.linalg.resolvent import factorable, resolvent
 from fokkerplanck.problem import Absorbing
 from fokkerplanck.questions.covering import mark_ends
-from fokkerplanck.questions.forward import Forward
 from fokkerplanck.questions.seeds import Seed
 from fokkerplanck.questions.solver import Solver
-from fokkerplanck.refinement.accuracy import Accuracy
-from fokkerplanck.refinement.ladder import Norm, Refined, Rung, refine
-from fokkerplanck.refinement.locating import NoMassError
-from fokkerplanck.refinement.peaks import LogFunction, bounded, find_peaks
-from fokkerplanck.refinement.spans import Span, spans_like
-from fokkerplanck.refinement.survey import Survey, Trial, survey
-from fokkerplanck.results.estimate import Estimate
-from fokkerplanck.results.laws import Law
-from fokkerplanck.results.profile import Profile, Reweighted
-from grids import Array, GradedAxis, Grid
-from grids.interpolation import interpolate
+from fokkerplanck.refinement.ladder import first_level
+from fokkerplanck.refinement.spans import Span, joined, spans_like
+from fokkerplanck.refinement.survey import Survey
+from fokkerplanck.results.profile import Reweighted, remap
+from fokkerplanck.results.resolving import FLOOR, OnCells, Resolvable, Solution
+from fokkerplanck.results.snapshots import Witness, snapshot
+from grids import BASE_LEVEL, Array, Box, GradedAxis, Grid
 
-_FLOOR = -690.0  # the log of the smallest density that is told from zero
-_CELLS = {1: (3_000, 12_000), 2: (15_000, 70_000), 3: (150_000, 1_000_000)}
-Result = TypeVar("Result")
+_WORK = 4e9  # cells × steps of one run, each implicit step counted at its cost
+_IMPLICIT = {1: 3, 2: 30}  # that cost, in explicit steps
+
+
+class _Kept:
+    """A solver's coefficients as they are now, whatever becomes of the variables they read."""
+
+    def __init__(self, solver: Solver, grid: Grid) -> None:
+        self.original, problem, t = solver, solver.problem, solver.times[-1]
+        self.values = {c.name: snapshot(c.value) for c in problem.coefficients}
+        self.witnesses = {
+            c.name: Witness.of(partial(c, t=t, checked=False), grid)
+            for c in problem.coefficients
+            if not c.constant
+        }
+
+    @cached_property
+    def solver(self) -> Solver:
+        solver, values = copy.copy(self.original), dict(self.values)
+        fields = {name: values.pop(name, None) for name in ("killing", "source")}
+        model = replace(solver.problem.model, **values)
+        solver.problem = solver.problem.replace(model=model, **fields)
+        return solver
+
+    def intact(self) -> bool:
+        t = self.solver.times[-1]
+        return all(
+            replace(self.witnesses[c.name], function=partial(c, t=t, checked=False)).holds()
+            for c in self.solver.problem.coefficients
+            if c.name in self.witnesses
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Origin(ABC):
-    """How a density was solved for. It serves as that density's `Tails`."""
+class Origin(Resolvable):
+    """How a density was solved for. `found` is None on a user's cells."""
 
     solver: Solver
-    found: Survey
+    found: Survey | None
+
+    def __post_init__(self) -> None:
+        # Once for all the times of a run.
+        if "kept" not in vars(self.solver):
+            vars(self.solver)["kept"] = _Kept(self.solver, self._cells(2))
 
     @property
-    def depth(self) -> int:
-        return 1
+    def _kept(self) -> _Kept:
+        kept: _Kept = vars(self.solver)["kept"]
+        return kept
+
+    @property
+    def domain(self) -> Box:
+        return self.solver.problem.box
+
+    @property
+    def inherited(self) -> float:
+        """The L¹ error of the density that it set out from."""
+        return 0.0
 
     @abstractmethod
     def masses(self, grid: Grid, scheme: Scheme, tol: float) -> tuple[Array, float]:
         """The solution on other cells, and the L¹ error of its linear algebra."""
 
-    @abstractmethod
-    def log_masses(self, generator: Generator) -> Array:
-        """The log of the cell masses, each with relative accuracy."""
+    def intact(self) -> bool:
+        return self._kept.intact()
 
-    def log_density(self, points: Sequence[Array]) -> Array:
-        walls = self._log_distance_to_walls(points)
-        if (walls == -np.inf).all():
-            return walls
-
-        def at_points(logs: Array, grid: Grid) -> Array:
-            return interpolate(logs - self._log_envelope(grid, grid.points), grid, points)
-
-        def focus(logs: Array, grid: Grid) -> Array:
-            lowest = max(at_points(logs, grid).min(), _FLOOR + 40)
-            return np.asarray(np.minimum(logs - lowest, 0) + np.log(grid.volumes))
-
-        def rung(logs: Array, grid: Grid) -> Rung:
-            return Rung(grid, None, at_points(logs, grid))
-
-        def finish(result: Refined) -> Array:
-            return np.asarray(result.value.numbers + self._log_envelope(result.value.grid, points))
-
-        spans = self._spans()
-        for span, x in zip(spans, points, strict=True):
-            span.cover(float(x.min()), float(x.max()), keep=True)
-        logs = self._again(spans, focus, rung, finish, _OnLogs(), None)
-        if (logs[walls > -np.inf] < _FLOOR + 40).any():
-            raise AccuracyError(
-                "the density there is below 1e-280, beyond what the solver can hold"
-            )
-        return logs
-
-    def tilted(self, log_weight: LogFunction, tol: float | None) -> tuple[Profile, Estimate]:
-        box = self.solver.problem.box
-        weight, spans = bounded(log_weight, box), self._spans()
-        if (weight(self.found.layout.grid(16).points) == -np.inf).all():
-            peaks = find_peaks(
-                lambda x: np.where(weight(x) > -np.inf, -sum(map(np.abs, x)), -np.inf),
-                box,
-                [np.zeros(0)] * len(spans),
-                False,
-            )
-            if peaks is None:
-                raise NoMassError("the weight is zero wherever the search looked")
-            for span, x in zip(spans, peaks.places[:, 0], strict=True):
-                margin = 0.2 * (span.ends[1] - span.ends[0])
-                span.cover(x - margin, x + margin, keep=True)
-
-        def focus(logs: Array, grid: Grid) -> Array:
-            return np.asarray(logs + weight(grid.points) + np.log(grid.volumes))
-
-        def rung(logs: Array, grid: Grid) -> Rung:
-            return Rung(grid, (logs - self._log_envelope(grid, grid.points))[None])
-
-        def finish(result: Refined) -> tuple[Profile, Estimate]:
-            grid, fields = result.value.grid, result.value.fields
-            assert fields is not None
-            if (np.exp(norm.log_shares(result.value)) * (fields[0] < _FLOOR + 40)).sum() > 1e-9:
-                raise AccuracyError("the answer lies where the density is below 1e-280")
-
-            def product(x: Sequence[Array]) -> Array:
-                inside = [np.clip(y, *pair) for y, pair in zip(x, grid.box.bounds, strict=True)]
-                logs = interpolate(fields[0], grid, inside) + self._log_envelope(grid, inside)
-                return np.asarray(logs + weight(x))
-
-            law, evidence = Law(product, box, grid.box, "the weighted density").tabulate(
-                tol and tol / 2
-            )
-            error = float(result.errors[0])
-            law = replace(
-                law, error=(law.error or 0) + 2 * error, exact=None, leak=law.leak + error * 1e-3
-            )
-            tails = Reweighted(self, weight, evidence.value)
-            return replace(law, tails=tails), Estimate(evidence, (evidence.error or 0) + error)
-
-        norm = _Weighted(
-            lambda logs, grid: focus(logs + self._log_envelope(grid, grid.points), grid)
-        )
-        return self._again(spans, focus, rung, finish, norm, tol and tol / 4)
-
-    def _spans(self) -> list[Span]:
-        problem = self.solver.problem
+    def spans(self) -> list[Span]:
+        assert self.found
+        problem = self._kept.solver.problem
         spans = spans_like(self.found.layout, problem.box)
-        for span in spans:
+        for span, grading in zip(spans, self.found.layout.gradings, strict=True):
             span.keep = list(span.ends)
+            if grading.even:
+                # Light tails get cells as short as those of the bulk.
+                places = grading.lower + grading.span * np.linspace(-4, 5, 145)
+                span.fixed = joined(span.fixed, (places, 1 / grading.density(places)))
         middle = np.array([np.mean(span.ends) for span in spans])
         return mark_ends(problem, spans, middle, self.solver.times[0])
 
-    def _again(
-        self,
-        spans: list[Span],
-        focus: Callable[[Array, Grid], Array],
-        rung: Callable[[Array, Grid], Rung],
-        finish: Callable[[Refined], Result],
-        norm: Norm,
-        tol: float | None,
-    ) -> Result:
-        """Widen the cells until `focus`, a log-mass, is negligible at the cuts; then refine."""
-        solver, d = self.solver, len(spans)
-        scheme = solver.trial_scheme(self.found.layout.grid(8))
-        if scheme.powers[0] == 1 or solver.problem.time_dependent or solver.problem.inside:
-            raise AccuracyError(
-                "the tails of this density cannot be solved for with relative accuracy: that "
-                "needs independent noise on every axis, flat walls, and constant coefficients. "
-                "Ask about the bulk, or use simulate."
-            )
-        comfort, limit = _CELLS.get(d, _CELLS[3])
-        accuracy = replace(Accuracy.of(tol, d), comfort=comfort, limit=limit)
+    def powers(self) -> tuple[int, ...]:
+        return self._scheme.powers
 
-        def logs_on(grid: Grid) -> Array:
-            logs = self.log_masses(solver.generator(grid, scheme)).reshape(grid.shape)
-            return np.asarray(np.maximum(logs - np.log(grid.volumes), _FLOOR))
-
-        def attempt(grid: Grid) -> Trial:
-            logs = logs_on(grid)
-            # What underflowed is no mass, and must not be mistaken for a tail that never thins.
-            wanted = np.where(logs > _FLOOR, focus(logs, grid), -np.inf)
-            if wanted.max() == -np.inf:
-                raise AccuracyError("the answer lies where the density is below 1e-280")
-            shares = np.exp(wanted - wanted.max())
-            return Trial(np.zeros((1, *grid.shape)), reach=(shares / shares.sum())[None])
-
-        for span in spans:
-            # The tail gets cells no longer than the longest that the bulk needed.
-            places, lengths = span.fixed
-            reach = np.linspace(span.ends[0], span.ends[1], 33)
-            if len(self.found.layout.gradings[0].clusters) == 0:
-                span.fixed = np.append(places, reach), np.append(lengths, [2 * lengths.max()] * 33)
-        found = survey(spans, attempt, accuracy, [])
-        return refine(
-            lambda grid: rung(logs_on(grid), grid),
-            finish,
-            found.layout,
-            accuracy,
-            powers=scheme.powers,
-            norm=norm,
-            shared=4 * found.leak + 1e-11,
-        )
-
-    def _log_distance_to_walls(self, points: Sequence[Array], grid: Grid | None = None) -> Array:
+    def log_envelope(self, grid: Grid | None, points: Sequence[Array]) -> Array:
         problem, total = self.solver.problem, np.zeros(np.broadcast(*points).shape)
         for a, name in enumerate(problem.box.names):
             for side, bound in enumerate(problem.box.bounds[a]):
@@ -207,21 +127,50 @@ class Origin(ABC):
                         total = total + power * np.log(np.abs(points[a] - bound))
         return total
 
-    def _log_envelope(self, grid: Grid, points: Sequence[Array]) -> Array:
-        """What is taken out of log p to leave it smooth at absorbing walls and singular ends."""
-        return self._log_distance_to_walls(points, grid)
+    def _cells(self, level: int) -> Grid:
+        grid = self.found.layout.grid(level) if self.found else self.solver.grid
+        assert grid
+        return grid
+
+    @cached_property
+    def _scheme(self) -> Scheme:
+        solver = self._kept.solver
+        problem, cells = solver.problem, self._cells(BASE_LEVEL)
+        scheme = solver.trial_scheme(cells) if self.found else solver.scheme(cells)
+        positive = set(scheme.fluxes) == {"fitted"} and problem.dynamics.diagonal
+        if not positive or problem.time_dependent or problem.inside:
+            raise AccuracyError(
+                "the tails of this density cannot be solved for with relative accuracy: that "
+                "needs independent noise on every axis, flat walls, and coefficients that do not "
+                "depend on time. Compute it with a smaller tol, or use expectation or simulate."
+            )
+        return scheme
 
 
 @dataclass(frozen=True, eq=False)
 class StationaryOrigin(Origin):
-    def masses(self, grid: Grid, scheme: Scheme, tol: float) -> tuple[Array, float]:
-        return stationary_masses(self.solver.generator(grid, scheme), tol)
+    @property
+    def depth(self) -> int:
+        return 0
 
-    def log_masses(self, generator: Generator) -> Array:
+    def shortened(self, depth: int) -> StationaryOrigin:
+        return self
+
+    def masses(self, grid: Grid, scheme: Scheme, tol: float) -> tuple[Array, float]:
+        return stationary_masses(self._kept.solver.generator(grid, scheme), tol)
+
+    def solution(self, grid: Grid, open_cuts: bool = False) -> Solution:
+        generator = self._kept.solver.generator(grid, self._scheme)
         if generator.reversible and generator.source is None:
-            logs = generator.log_masses
-            return np.asarray(logs - np.logaddexp.reduce(logs))
-        return np.log(np.maximum(stationary_masses(generator, 1e-9, relative=True)[0], 1e-305))
+            logs = generator.log_masses.reshape(grid.shape)
+            return Solution(logs - np.logaddexp.reduce(logs.ravel()), unbounded=True)
+        if not factorable(generator.chain):
+            raise AccuracyError(
+                "the tails of a law with a current are solved for in 1D and 2D only. Compute it "
+                "with a smaller tol, or use simulate."
+            )
+        masses = stationary_masses(generator, 1e-9, relative=True)[0]
+        return Solution(np.log(np.maximum(masses, FLOOR)).reshape(grid.shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,35 +178,150 @@ class RunOrigin(Origin):
     seed: Seed | None
     t0: float
     duration: float
+    _explicit: dict[tuple[object, ...], bool] = field(default_factory=dict, init=False)
 
     @property
     def depth(self) -> int:
-        earlier = self.seed and self.seed.profile
-        return 1 + (0 if not earlier else earlier.tails.depth if earlier.tails else 0)
+        profile = self.seed and self.seed.profile
+        return 1 + (profile.tails.depth if profile and profile.tails else 0)
+
+    @property
+    def inherited(self) -> float:
+        return self.seed.error if self.seed and self.seed.profile else 0.0
+
+    def shortened(self, depth: int) -> RunOrigin | None:
+        if depth == 0:
+            return None
+        return replace(self, seed=self.seed and self.seed.shortened(depth - 1))
+
+    def intact(self) -> bool:
+        return super().intact() and (self.seed is None or self.seed.intact())
 
     def masses(self, grid: Grid, scheme: Scheme, tol: float) -> tuple[Array, float]:
         start = self.seed.masses(grid) if self.seed else np.zeros(grid.size)
-        found = Forward(self.solver, self.t0, np.array([self.duration])).run(
-            grid, scheme, start, tol
-        )
+        return self._run(grid, scheme, start, tol)
+
+    def carried_doubt(self, grid: Grid) -> Array:
+        """Where the error of the start has gone, as masses: it moves as the density does."""
+        assert self.seed
+        assert self.seed.profile
+        cells = self._cells(first_level(grid.dimension))
+        start, solver = self.seed.profile.doubtful_masses(cells).ravel(), self._kept.solver
+        scheme = solver.scheme(cells, self.found and self.found.clear)
+        masses = np.abs(self._run(cells, scheme, start, 1e-4, fed=False)[0])
+        return remap(masses.reshape(cells.shape), cells, grid)
+
+    def _run(
+        self, grid: Grid, scheme: Scheme, start: Array, tol: float, fed: bool = True
+    ) -> tuple[Array, float]:
+        solver = self._kept.solver
+        if solver.problem.source and not fed:
+            solver = copy.copy(solver)
+            solver.problem = solver.problem.replace(source=None)
+        found = solver.integrate(grid, scheme, start, self.t0, np.array([self.duration]), tol)
         return found.cells[0].ravel(), float(found.errors[0])
 
-    def log_masses(self, generator: Generator) -> Array:
-        grid, axis = generator.grid, generator.grid.axes[0]
-        assert isinstance(axis, GradedAxis)
-        if grid.dimension > 2:
+    @cached_property
+    def _earlier(self) -> tuple[Origin, Reweighted] | None:
+        """What solved for the start, and the weights since, if that can be repeated here."""
+        profile = self.seed and self.seed.profile
+        if not (profile and profile.tails) or profile.domain != self.domain:
+            return None
+        weights = Reweighted.of(profile.tails, (), 0.0)
+        parent = weights.parent
+        if isinstance(parent, OnCells):
+            same = parent.grid == self.solver.grid and isinstance(parent.origin, Origin)
+            return (parent.origin, weights) if same else None  # type: ignore[return-value]
+        return (parent, weights) if self.found and isinstance(parent, Origin) else None
+
+    def spans(self) -> list[Span]:
+        spans = super().spans()
+        if not (self._earlier and self.seed and self.seed.profile and self.seed.profile.layout):
+            return spans
+        for others in self._earlier[0].spans(), spans_like(self.seed.profile.layout, self.domain):
+            for span, other in zip(spans, others, strict=True):
+                span.cover(*other.ends, keep=True)
+                span.fixed, span.breaks = (
+                    joined(span.fixed, other.fixed),
+                    span.breaks | other.breaks,
+                )
+        return spans
+
+    def solution(self, grid: Grid, open_cuts: bool = False) -> Solution:
+        start = self._start(grid, open_cuts)
+        for a, side in np.ndindex(grid.dimension, 2 * open_cuts):
+            if grid.edges[a][-side] != self.domain.bounds[a][side]:
+                start[(slice(None),) * (a + 1) + (-side,)] = 0
+        generator = self._kept.solver.generator(grid, self._scheme, open_cuts=open_cuts)
+        masses, *doubt = self._advance(generator, start.reshape(len(start), -1))
+        masses = np.maximum(masses, FLOOR)
+        ratio = np.minimum(doubt[0], 1e3 * masses) / masses if doubt else np.zeros(grid.size)
+        return Solution(np.log(masses).reshape(grid.shape), ratio.reshape(grid.shape))
+
+    def _start(self, grid: Grid, open_cuts: bool) -> Array:
+        """The cell masses at t0 and, if they are in doubt, a bound on their error."""
+        if not self._earlier:
+            return self.seed.with_tails(grid) if self.seed else np.zeros((1, *grid.shape))
+        origin, weights = self._earlier
+        earlier = origin.solution(grid, open_cuts)
+        with np.errstate(invalid="ignore"):
+            logs = np.nan_to_num(earlier.logs + weights.log_factor(grid.points), nan=-np.inf)
+        masses = np.exp(np.minimum(logs, 600))
+        doubt = masses * np.where(earlier.lost, 1, earlier.doubt)
+        return np.array([masses, doubt] if doubt.max() > 1e-270 and not open_cuts else [masses])
+
+    def _advance(self, generator: Generator, rows: Array) -> Array:
+        """Carry rows of masses over the duration. The source feeds the first."""
+        grid, chain = generator.grid, generator.chain
+        axis = grid.axes[0]
+        count = axis.level**2 if isinstance(axis, GradedAxis) else 100_000
+        jumps = float(-chain.bands[0].min()) * self.duration
+        cost = count * _IMPLICIT.get(grid.dimension, math.inf)
+        # One method for all levels: implicit steps put their own error into the series in h².
+        explicit = jumps < cost or (not self.found and jumps * grid.size < _WORK)
+        explicit = self._explicit.setdefault(
+            tuple(getattr(a, "grading", 0) for a in grid.axes), explicit
+        )
+        if (jumps if explicit else cost) * max(grid.size, 1000) > _WORK:
             raise AccuracyError(
-                "the tails of an evolved density are solved for in 1D and 2D only. Ask about "
-                "the bulk, or use expectation."
+                "solving for the tails of so long a run would take too many steps. Compute it "
+                "with a smaller tol, or use expectation."
             )
-        steps = axis.level**2 * grid.dimension
-        rate = steps / self.duration
-        solve, _ = resolvent(generator.chain, rate, 1e-10 / steps)
-        masses = self.seed.masses(grid, tails=True) if self.seed else np.zeros(grid.size)
-        source = 0.0 if generator.source is None else generator.source
-        for _ in range(steps):
-            masses = solve(masses * rate + source)
-        return np.asarray(np.log(np.maximum(masses, 1e-305)))
+        source = np.zeros(rows.shape)
+        source[0] = 0.0 if generator.source is None else generator.source
+        if explicit:
+            return _uniformized(generator, rows, source, jumps, self.duration)
+        rate = count / self.duration
+        solve, _ = resolvent(chain, rate, 1e-10 / count)
+        for masses, supply in zip(rows, source + FLOOR * rate / count, strict=True):
+            for _ in range(count):
+                masses[:] = solve(masses * rate + supply)
+        return rows
+
+
+def _uniformized(
+    generator: Generator, rows: Array, source: Array, jumps: float, duration: float
+) -> Array:
+    """The exact exponential, as a Poisson mixture of the steps of a discrete chain."""
+    operator, jumps = generator.chain.forward, max(jumps, 1e-3)
+    step, size = duration / jumps, operator.size
+    matrix = scipy.sparse.eye_array(size, format="dia") + step * operator.sparse()
+    counts = np.arange(int(jumps + 38 * math.sqrt(jumps) + 300))
+    weights = np.exp(counts * math.log(jumps) - jumps - gammaln(counts + 1))
+    weights = np.trim_zeros(weights / weights.sum() * (weights > FLOOR), "b").tolist()
+    totals = np.zeros(rows.shape)
+    # Scaled up, because arithmetic on denormal numbers is many times slower.
+    scale = 1e250 / max(float(rows.max()), duration * float(source.max()), 1.0)
+    for total, masses, supply in zip(totals, (rows + FLOOR) * scale, source * scale, strict=True):
+        fed = supply.any()
+        for weight in weights:
+            if weight:
+                total += weight * masses
+            following = matrix @ masses
+            for column, row in operator.couplings:
+                following += column * (step * (row @ masses))
+            masses = following + step * supply if fed else following
+    return totals / scale
 
 
 def stationary_masses(
@@ -271,25 +335,3 @@ def stationary_masses(
     logs = generator.log_masses
     masses = np.exp(logs - logs.max())
     return masses / masses.sum(), 1e-15 * (1 + abs(float(logs.max())))
-
-
-@dataclass(frozen=True)
-class _OnLogs(Norm):
-    def score(self, value: Rung, errors: Array) -> float:
-        return float((errors / np.maximum(np.abs(value.numbers), 1)).max())
-
-
-@dataclass(frozen=True)
-class _Weighted(Norm):
-    """The error of log p, averaged over the weighted law."""
-
-    focus: Callable[[Array, Grid], Array]
-    weighted = False
-
-    def log_shares(self, value: Rung) -> Array:
-        assert value.fields is not None
-        logs = self.focus(value.fields[0], value.grid)
-        return np.asarray(logs - logs.max() - math.log(np.exp(logs - logs.max()).sum()))
-
-    def field_sizes(self, fields: Array, value: Rung) -> Array:
-        return np.array([(np.abs(fields[0]) * np.exp(self.log_shares(value))).sum()])

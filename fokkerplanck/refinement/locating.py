@@ -21,7 +21,8 @@ from fokkerplanck.refinement.spans import Span, joined, spans_of
 from fokkerplanck.refinement.survey import EscapeError, Survey, Trial, survey
 from grids import Array, Box, Grid
 
-Breaks = Mapping[str, Sequence[float]]
+Breaks = Mapping[str, Sequence[float] | Array]
+Rough = tuple[LogFunction, Breaks]
 SMOOTH_POWER = 3.0  # an end where the density vanishes faster than this needs no care
 
 
@@ -29,8 +30,17 @@ class NoMassError(ValueError):
     """A function is zero wherever the search looked."""
 
 
-def locate(log_density: LogFunction, box: Box, accuracy: Accuracy, hints: Breaks) -> Survey:
-    """Find where the mass of exp(`log_density`) is, and fit cells to it."""
+def locate(
+    log_density: LogFunction,
+    box: Box,
+    accuracy: Accuracy,
+    hints: Breaks,
+    rough: Rough | None = None,
+) -> Survey:
+    """Find where the mass of exp(`log_density`) is, and fit cells to it.
+
+    `rough` gives the log of the one factor to search for kinks, and the kinks of the rest.
+    """
     function = bounded(log_density, box)
     peaks = peaks_of(function, box, hints)
     spans = spans_round(function, box, peaks, -math.log(accuracy.cut) + 2, every=False)
@@ -41,18 +51,26 @@ def locate(log_density: LogFunction, box: Box, accuracy: Accuracy, hints: Breaks
                 raise EscapeError(f"{span.name} = {span.bounds[side]:g}")
             regular = power is None or power >= SMOOTH_POWER or power == round(power)
             span.powers[side] = None if regular else power
-    top = [0.0]
+    suspect, known = (bounded(rough[0], box), rough[1]) if rough else (function, {})
+    for span in spans:
+        span.breaks |= set(known.get(span.name, ()))
+    level = 0.0
 
     def attempt(grid: Grid) -> Trial:
-        logs = function(grid.points) + np.log(grid.volumes)
-        if not -np.inf < logs.max() < np.inf:
+        nonlocal level
+        values = np.broadcast_to(function(grid.points), grid.shape)
+        if not -np.inf < values.max() < np.inf:
             raise NoMassError("it is zero or infinite on all the cells that were tried")
-        masses = np.exp(logs - logs.max())
-        top[0] = float((logs - np.log(grid.volumes)).flat[masses.argmax()])
+        masses = np.exp(values - values.max()) * grid.volumes
+        level = float((suspect(grid.points) if rough else values).flat[masses.argmax()])
         return Trial(masses[None] / masses.sum())
 
-    probe = Probe(lambda x: np.exp(np.minimum(function(x) - top[0], 50)))
-    return survey(spans, attempt, accuracy, [probe])
+    def probe(points: Sequence[Array]) -> Array:
+        # A factor may grow without bound where the product is nothing: level it off smoothly.
+        values = np.exp(np.minimum(suspect(points) - level, 50))
+        return np.asarray(values / (1 + values / 10) if rough else values)
+
+    return survey(spans, attempt, accuracy, [Probe(probe)])
 
 
 def peaks_of(function: LogFunction, box: Box, hints: Breaks) -> Peaks:
@@ -65,10 +83,8 @@ def peaks_of(function: LogFunction, box: Box, hints: Breaks) -> Peaks:
         points = list(best[:, None])
         points[a] = (2 * side - 1) * FAR * np.array([1e-2, 1])
         inner, outer = function(points)
-        if (
-            (abs(best[a]) > FAR / 100
-            and (best[a] > 0) == side)
-            or outer > inner - 1.02 * math.log(100)
+        if (abs(best[a]) > FAR / 100 and (best[a] > 0) == side) or outer > inner - 1.02 * math.log(
+            100
         ):
             raise EscapeError(f"{box.names[a]} = {box.bounds[a][side]:g}")
     return peaks

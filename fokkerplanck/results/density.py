@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Coefficient, box_of
 from fokkerplanck.refinement.ladder import Resolution
-from fokkerplanck.results import integrals, quantiles
+from fokkerplanck.results import integrals, quantiles, updates
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import plain, read_points
 from fokkerplanck.results.laws import is_scipy_law, read_law
+from fokkerplanck.results.logarithms import log_density
 from fokkerplanck.results.marginals import marginal
 from fokkerplanck.results.profile import PointFunction, Profile
+from fokkerplanck.results.snapshots import snapshot
 from grids import Array, Box, Grid, axis_index, real_array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_TRUSTED = 1e-4  # the relative error below which stored values serve for a logarithm
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -48,64 +50,73 @@ class Density:
     [3.] [[4.]] 0.5
     """
 
-    profile: Profile
+    _stored: Profile
 
     def __init__(
         self, law: Any, domain: Box | Grid, *, tol: float | None = None, time: float | None = None
     ) -> None:
-        box = box_of(domain)
+        box, moment = box_of(domain), None if time is None else _read_time(time)
         if isinstance(law, Density):
-            law = law.pdf
-        if not (callable(law) or is_scipy_law(law)):
+            raise TypeError("law is a Density already; to tabulate it anew, pass its .pdf")
+        if not (callable(law) or is_scipy_law(law) or hasattr(law, "pmf")):
             profile = _from_values(law, domain)
         elif isinstance(domain, Grid):
             profile = _from_values(read_law(law, box, "the density").on_grid(domain), domain)
             profile = replace(profile, mass=1.0)
         else:
-            profile = read_law(law, box, "the density").tabulate(tol)[0]
-        vars(self).update(profile=replace(profile, time=None if time is None else float(time)))
+            with public_best():
+                profile = read_law(law, box, "the density").tabulate(tol)[0]
+        vars(self).update(_stored=replace(profile, time=moment))
 
     @classmethod
     def of(cls, profile: Profile) -> Density:
         density = cls.__new__(cls)
-        vars(density).update(profile=profile)
+        vars(density).update(_stored=profile)
         return density
+
+    @property
+    def profile(self) -> Profile:
+        """The data behind it. A function that has changed since gives way to the stored values."""
+        stored = self._stored
+        if stored.exact and stored.tails and not stored.tails.intact():
+            vars(self).update(_stored=replace(stored, exact=None))
+        return self._stored
 
     @property
     def grid(self) -> Grid:
         """The cells: the user's, or the finest that the library used."""
-        return self.profile.grid
+        return self._stored.grid
 
     @property
     def values(self) -> Array:
         """The density at the cell centres, indexed in axis order."""
-        return self.profile.values
+        return self._stored.values
 
     @property
     def cell_masses(self) -> Array:
         """The integral of the density over each cell."""
-        return self.profile.cell_masses
+        return self._stored.cell_masses
 
     @property
     def domain(self) -> Box:
-        return self.profile.domain
+        return self._stored.domain
 
     @property
     def mass(self) -> float:
-        return self.profile.mass
+        return self._stored.mass
 
     @property
     def time(self) -> float | None:
-        return self.profile.time
+        return self._stored.time
 
     @property
     def error(self) -> float | None:
         """A bound on the L¹ error; on a `Grid`, None unless it was asked for."""
-        return self.profile.error
+        return self._stored.error
 
     @property
     def resolution(self) -> Resolution | None:
-        return self.profile.resolution
+        return self._stored.resolution
 
     def pdf(self, *coordinates: Any) -> Any:
         """The density, good to `error` in L¹. For relative accuracy in a tail use `logpdf`."""
@@ -113,23 +124,7 @@ class Density:
 
     def logpdf(self, *coordinates: Any) -> Any:
         """The log-density. Where stored values are too small to trust, it is solved for again."""
-        profile, points = self.profile, read_points(coordinates, self.domain)
-        if profile.exact:
-            return plain(profile.exact(points))
-        values = profile.pdf(points)
-        with np.errstate(divide="ignore"):
-            logs = np.array(np.log(values))
-        if profile.atom or not (profile.layout or profile.noise):
-            return plain(logs)
-        doubt = (
-            profile.doubt if profile.layout else profile.noise / self.grid.size / self.grid.volumes
-        )
-        floor = 1e3 * profile.leak / self.grid.size / self.grid.volumes
-        trusted = max(_TRUSTED, 10 * (self.error or 0) / max(self.mass, 1e-300))
-        far = ~(profile.on_cells(doubt + floor * trusted, points) < min(trusted, 1e-2) * values)
-        if (far := far & self.domain.encloses(points)).any():
-            logs[far] = profile.into_tails("logpdf there").log_density([x[far] for x in points])
-        return plain(logs)
+        return plain(log_density(self.profile, read_points(coordinates, self.domain)))
 
     def expect(self, f: Any, *, tol: float | None = None) -> Estimate:
         """∫ f p, with an error of at most `tol` × ∫ |f| p. It counts only the mass that is left."""
@@ -138,9 +133,8 @@ class Density:
     def mean(self) -> Array:
         """The mean, of shape (d,), given survival."""
         law = self.profile.survivors()
-        peak = np.unravel_index(law.cell_masses.argmax(), self.grid.shape)
         # About the peak, so that a narrow law far from 0 loses no digits.
-        centre = [x[i] for x, i in zip(self.grid.centres, peak, strict=True)]
+        centre = law.peak
         offsets = [_monomial(centre, a) for a in range(len(centre))]
         return np.asarray(centre + integrals.moments(law, offsets))
 
@@ -169,7 +163,8 @@ class Density:
         function = self._function(log_weight, "log_weight")
         if np.isnan(function(self.grid.points)).any():
             raise ValueError("log_weight is nan on part of the domain; use -inf for a weight of 0")
-        law, evidence = integrals.reweight(self.profile, function, tol)
+        with public_best(paired=True):
+            law, evidence = updates.reweight(self.profile, function, tol)
         return Density.of(law), evidence
 
     def sample(self, n: int, *, seed: Any = None) -> Array:
@@ -205,16 +200,36 @@ class Density:
         return array
 
     def _function(self, value: Any, name: str) -> PointFunction:
-        function = Coefficient(value, name, self.domain).scalar()
+        function = Coefficient(snapshot(value), name, self.domain).scalar()
         if function.temporal and self.time is None:
             raise ValueError(f"{name} takes t, but this density has no time")
-        return lambda points: function(points, self.time or 0.0, checked=False)
+        time = self.time or 0.0
+        return lambda points: function(points, time, checked=False)
 
     def __repr__(self) -> str:
         parts = [repr(self.domain if self.resolution else self.grid), f"mass={self.mass:.6g}"]
         parts += [] if self.time is None else [f"time={self.time:g}"]
         parts += [] if self.error is None else [f"error={self.error:.2g}"]
         return f"Density({', '.join(parts)})"
+
+
+@contextmanager
+def public_best(paired: bool = False) -> Iterator[None]:
+    """Turn the profile and evidence in an `AccuracyError` into what the call would return."""
+    try:
+        yield
+    except AccuracyError as error:
+        if isinstance(error.best, tuple) and isinstance(error.best[0], Profile):
+            density = Density.of(error.best[0])
+            error.best = (density, error.best[1]) if paired else density
+        raise
+
+
+def _read_time(time: Any) -> float:
+    value = real_array(time, "time")
+    if value.ndim or not np.isfinite(value):
+        raise ValueError(f"time must be one finite number, not {time!r}")
+    return float(value)
 
 
 def _monomial(centre: Sequence[float], *axes: int) -> PointFunction:

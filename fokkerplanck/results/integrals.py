@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,17 +12,15 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.refinement.accuracy import SETTLE, Accuracy
 from fokkerplanck.refinement.features import Probe, add_features
 from fokkerplanck.refinement.ladder import Norm, Refined, Rung, refine
-from fokkerplanck.refinement.locating import NoMassError
-from fokkerplanck.refinement.peaks import LogFunction
-from fokkerplanck.refinement.spans import spans_like
+from fokkerplanck.refinement.locating import SMOOTH_POWER, NoMassError, end_exponent
+from fokkerplanck.refinement.spans import Span, spans_like
 from fokkerplanck.refinement.survey import EscapeError
 from fokkerplanck.results.estimate import Estimate
-from fokkerplanck.results.laws import Law
-from fokkerplanck.results.profile import PointFunction, Profile, Reweighted
-from grids import Array, Grid, Layout, outer
+from fokkerplanck.results.profile import PointFunction, Profile, remap, subdivided
+from grids import Array, Grid, Layout, lattice, outer
 from grids.interpolation import quadrature_weights
 
-MAX_DEPTH = 8  # densities that a chain of updates keeps alive, to solve again from
+MAX_DEPTH = 8  # the runs of a chain that are kept, to solve again from
 
 
 def expect(profile: Profile, function: PointFunction, tol: float | None) -> Estimate:
@@ -31,16 +29,12 @@ def expect(profile: Profile, function: PointFunction, tol: float | None) -> Esti
     if profile.atom:
         value = profile.mass * function([np.array([x]) for x in profile.atom]).item()
         return Estimate(value, 0.0)
-    value, size, error = _bulk(profile, function, accuracy)
-    enough = tol or min(
-        max(accuracy.aim, 100 * (profile.error or 0) / max(profile.mass, 1e-300)), SETTLE
-    )
     if not profile.layout:
-        if error > max(tol or 0, SETTLE) * size > 0:
-            profile.into_tails("this expectation")
-        return Estimate(value, None if profile.error is None else error)
+        return _on_user_cells(profile, function)
+    value, size, error = _bulk(profile, function, accuracy)
+    own = (profile.error or 0) / max(profile.mass, 1e-300)
     best = Estimate(value, error, profile.resolution)
-    if error <= enough * size:
+    if error <= (tol or min(max(accuracy.aim, 100 * own), SETTLE)) * size:
         return best
     try:
         return _through_tails(profile, function, size, tol)
@@ -52,96 +46,43 @@ def expect(profile: Profile, function: PointFunction, tol: float | None) -> Esti
 
 def moments(profile: Profile, functions: Sequence[PointFunction]) -> Array:
     """Expectations of smooth functions: by the cells' own rule, unless the tails matter."""
-    if profile.atom or not profile.layout:
-        return np.array([expect(profile, function, None) for function in functions])
     grid = profile.grid
+    if profile.atom:
+        return np.array([expect(profile, function, None) for function in functions])
+    if not profile.layout:
+        return np.array([(f(grid.points) * profile.cell_masses).sum() for f in functions])
     masses = profile.values * outer([quadrature_weights(axis) for axis in grid.axes])
     enough = max(Accuracy.of(None, grid.dimension).aim, 10 * (profile.error or 0))
     results = []
     for function in functions:
         values = function(grid.points)
-        trusted = _beyond_cut(profile, function) <= enough * (np.abs(values) * masses).sum()
+        doubt = beyond_cut(profile, function) + profile.noise * np.abs(values).mean()
+        trusted = doubt <= enough * (np.abs(values) * masses).sum()
         results.append((values * masses).sum() if trusted else expect(profile, function, None))
     return np.array(results) / profile.mass
 
 
-def reweight(
-    profile: Profile, log_weight: LogFunction, tol: float | None
-) -> tuple[Profile, Estimate]:
-    """The law proportional to p × weight, and the log of the integral of that product."""
-    if profile.atom:
-        log = log_weight([np.array([x]) for x in profile.atom]).item()
-        if log == -np.inf:
-            raise ValueError("the weight is zero at the one point that has mass")
-        return profile.survivors(), Estimate(log + math.log(profile.mass), 0.0)
-    if not profile.layout:
-        return _reweight_cells(profile, log_weight)
-    if profile.exact and profile.tails:
-        law, evidence = profile.tails.tilted(log_weight, tol)
-        return replace(law, time=profile.time), Estimate(
-            evidence, (evidence.error or 0) + (profile.error or 0) / profile.mass
-        )
-    accuracy = Accuracy.of(tol, profile.grid.dimension)
-    best = _reweight_bulk(profile, log_weight, tol)
-    error = math.inf if best is None else best[0].error or 0.0
-    enough = tol or min(max(accuracy.aim, 100 * (profile.error or 0) / profile.mass), SETTLE)
-    if best is None or error > enough:
-        try:
-            best = profile.into_tails("this update").tilted(log_weight, tol)
-        except AccuracyError as failure:
-            if best is None or error > accuracy.settle:
-                raise AccuracyError(str(failure), best) from None
-    law, evidence = best
-    tails = profile.tails if profile.tails and profile.tails.depth < MAX_DEPTH else None
-    tails = tails and Reweighted(tails, log_weight, evidence.value)
-    return replace(law, time=profile.time, exact=None, tails=tails), evidence
+def _terms(function: PointFunction, grid: Grid, density: Array) -> Array:
+    """f p × volume in each cell. Where there is no mass, f may be anything."""
+    terms = np.where(density > 0, function(grid.points), 0) * (density * grid.volumes)
+    if not np.isfinite(terms).all():
+        raise ValueError("f is not finite everywhere that the density has mass")
+    return np.asarray(terms)
 
 
-def _reweight_cells(profile: Profile, log_weight: LogFunction) -> tuple[Profile, Estimate]:
-    grid = profile.grid
-    logs = np.broadcast_to(log_weight(grid.points), grid.shape)
-    if not -np.inf < logs.max() < np.inf:
-        raise ValueError(f"the largest log_weight on the cells is {logs.max()}; it must be finite")
-    with np.errstate(divide="ignore"):
-        product = logs + np.log(profile.values)
-    top = float(product.max())
-    if top == -np.inf:
-        profile.into_tails("this update")
-    values = np.exp(product - top)
-    evidence = top + math.log(float((values * grid.volumes).sum()))
-    gain = np.exp(np.minimum(logs - evidence, 600))
-    if profile.noise * gain.mean() > SETTLE:
-        profile.into_tails("this update")
-    # An error known only in L¹ may sit where the weight is largest.
-    error = profile.error and float(profile.error * gain.max())
-    law = Profile(grid, values * math.exp(top - evidence), profile.domain, 1.0, error and 2 * error)
-    return replace(law, time=profile.time), Estimate(evidence, error)
-
-
-def _reweight_bulk(
-    profile: Profile, log_weight: LogFunction, tol: float | None
-) -> tuple[Profile, Estimate] | None:
-    def log_product(points: Sequence[Array]) -> Array:
-        return np.asarray(np.log(profile.pdf(points)) + log_weight(points))
-
-    grid = profile.grid
-    peak = np.unravel_index(profile.values.argmax(), grid.shape)
-    hints = {axis.name: axis.centres[[i]] for axis, i in zip(grid.axes, peak, strict=True)}
-    product = Law(log_product, profile.domain, grid.box, "the weighted density", hints)
-    try:
-        law, evidence = product.tabulate(tol and tol / 2)
-    except (NoMassError, AccuracyError):
-        return None
-
-    def gain(points: Sequence[Array]) -> Array:
-        return np.asarray(np.exp(np.minimum(log_weight(points) - evidence, 600)))
-
-    change = profile.on_cells(profile.doubt, law.grid.points).clip(0) * gain(law.grid.points)
-    inherited = max((change * law.grid.volumes).sum(), _inherited(profile, gain(grid.points)))
-    inherited += _beyond_cut(profile, gain)
-    error = (law.error or 0) + 2 * inherited
-    law = replace(law, error=float(error), change=change / 2)
-    return law, Estimate(evidence, (evidence.error or 0) + inherited)
+def _on_user_cells(profile: Profile, function: PointFunction) -> Estimate:
+    """The plain sum over the cells, solved for again if rounding in the tails would show in it."""
+    grid, error = profile.grid, profile.error
+    terms, sizes = _terms(function, grid, profile.values), np.abs(function(grid.points))
+    sizes = np.broadcast_to(np.where(np.isfinite(sizes), sizes, 0), grid.shape)
+    value, size = float(terms.sum()), float(np.abs(terms).sum())
+    if (sizes * profile.shape_doubt * grid.volumes).sum() > SETTLE * size:
+        value = _through_tails(profile, function, size, None).value
+    if error is not None:
+        fine = subdivided(grid, grid)
+        between = _terms(function, fine, profile.pdf(fine.points)).sum()
+        error = error * sizes.max() + 2 * abs(between - value)
+    return Estimate(value, error)
 
 
 @dataclass(frozen=True)
@@ -158,56 +99,73 @@ def _bulk(
     """∫ f p and ∫ |f| p over the cells, and the error of the first as an answer."""
 
     def solve(grid: Grid) -> Rung:
-        density = profile.values if grid is profile.grid else profile.pdf(grid.points)
-        terms = function(grid.points) * (density * grid.volumes)
-        if not np.isfinite(terms).all():
-            raise ValueError("f is not finite everywhere that the density has mass")
+        terms = _terms(function, grid, profile.pdf(grid.points))
         size = np.abs(terms).sum()
         return Rung(grid, None, np.array([terms.sum(), size]), 1e-14 * size)
-
-    values = function(profile.grid.points)
-    if not profile.layout:
-        value, size = solve(profile.grid).numbers
-        bound = (profile.error or 0) * np.abs(values).max() + profile.noise * np.abs(values).mean()
-        return value, size, float(bound if profile.error is None else bound + 0 * size)
 
     def finish(result: Refined) -> tuple[float, float, float]:
         return result.value.numbers[0], result.value.numbers[1], result.errors[0]
 
-    spans, layout = spans_like(profile.layout, profile.domain), profile.layout
-    if add_features(spans, layout, [Probe(function)]):
+    grid, layout = profile.grid, profile.layout
+    if layout is None:
+        return *solve(grid).numbers, 0.0
+    spans = spans_like(layout, profile.domain)
+    if _mark_singular(spans, profile, function) | add_features(spans, layout, [Probe(function)]):
         layout = Layout(tuple(span.grading(24) for span in spans))
     # Quadrature is far cheaper than a solve, so it gets more cells and a tighter aim.
-    cheap = Accuracy(accuracy.aim / 8, math.inf, 4_000_000, 16_000_000)
-    value, size, error = refine(
-        solve, finish, layout, cheap, norm=_AgainstSize(), first=first_rung(layout)
+    cheap = Accuracy(accuracy.aim / 8, math.inf, 1_000_000, 8_000_000)
+    first = {1: 32, 2: 16, 3: 8}.get(grid.dimension, 6)
+    value, size, error = refine(solve, finish, layout, cheap, norm=_AgainstSize(), first=first)
+    # On cells that have faces at the jumps of f, so that a narrow indicator is not stepped over.
+    cells = layout.grid(2 * first)
+    doubt = remap(profile.doubt * grid.volumes, grid, cells)
+    error += float(
+        (np.abs(np.nan_to_num(function(cells.points), posinf=0, neginf=0)) * doubt).sum()
     )
-    return value, size, error + _inherited(profile, values) + _beyond_cut(profile, function)
+    return value, size, error + beyond_cut(profile, function)
 
 
-def first_rung(layout: Layout) -> int:
-    return {1: 32, 2: 16, 3: 8}.get(len(layout.gradings), 6)
+def _mark_singular(spans: list[Span], profile: Profile, function: PointFunction) -> bool:
+    """Crowd cells at each wall where f goes like a power or a logarithm. Say if there is one."""
+
+    def log_size(points: Sequence[Array]) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(np.abs(function(points))))
+
+    found, anchor = False, np.array(profile.peak)
+    for a, span in enumerate(spans):
+        for side in (side for side in (0, 1) if not (span.periodic or span.is_cut(side))):
+            own = end_exponent(log_size, spans, a, side, anchor)
+            wall = [np.array([span.bounds[side] if b == a else x]) for b, x in enumerate(anchor)]
+            if np.isfinite(function(wall)).all() and (own is None or own == round(own)):
+                continue
+            base = span.powers[side]
+            if base is None:
+                with np.errstate(divide="ignore"):
+                    base = end_exponent(lambda x: np.log(profile.pdf(x)), spans, a, side, anchor)
+            power = (base or 0.0) + (own or 0.0)
+            if base is not None and power <= -1 + 1e-6:
+                raise ValueError(
+                    f"the expectation does not exist: f p is not integrable at "
+                    f"{span.name} = {span.bounds[side]:g}"
+                )
+            if -1 < power < SMOOTH_POWER:
+                span.powers[side], found = power, True
+    return found
 
 
-def _inherited(profile: Profile, values: Array) -> float:
-    return float((np.abs(values) * profile.doubt * profile.grid.volumes).sum())
-
-
-def _beyond_cut(profile: Profile, function: PointFunction) -> float:
+def beyond_cut(profile: Profile, function: PointFunction) -> float:
     """A bound on what lies beyond the cut, if the tail goes on thinning as it has on average."""
     grid, worst = profile.grid, 0.0
     leak = max(profile.leak, 1e-16 * profile.mass)
     steps = np.concatenate([[0], np.geomspace(0.02, 1e3, 48)])
     for a, axis in enumerate(grid.axes):
-        for side in () if axis.periodic else (0, 1):
-            end, bound = axis.edges[-side], profile.domain.bounds[a][side]
-            if end == bound:
-                continue
+        for side in (side for side in (0, 1) if profile.is_cut(a, side)):
+            end = axis.edges[-side]
             nodes = [other.centres[:: max(1, other.size // 8)] for other in grid.axes]
             half = (axis.edges[-1] - axis.edges[0]) / 2
             nodes[a] = np.clip(end + (2 * side - 1) * half * steps, *profile.domain.bounds[a])
-            points = list(np.meshgrid(*nodes, indexing="ij", sparse=True))
-            sizes = np.abs(np.broadcast_to(function(points), tuple(map(len, nodes))))
+            sizes = np.abs(np.broadcast_to(function(lattice(nodes)), tuple(map(len, nodes))))
             sizes = np.moveaxis(np.nan_to_num(sizes, nan=0.0), a, 0).reshape(len(steps), -1)
             # An envelope that never reaches zero, so that f can never hide beyond it.
             worst += float((sizes.max(axis=1) * np.exp(-np.minimum(12 * steps, 740))).max())
@@ -242,7 +200,7 @@ def _through_tails(
             return np.asarray(np.nan_to_num(function(points) / weight(points)))
 
     value, share, error = _bulk(law, ratio, Accuracy.of(tol and tol / 4, law.grid.dimension))
-    error += share * ((evidence.error or 0) + (profile.error or 0) * bool(profile.exact))
+    error += share * (evidence.error or 0)
     result = Estimate(value * math.exp(evidence), error * math.exp(evidence))
     if error > (tol or SETTLE) * share:
         raise AccuracyError(f"this expectation reached {error / share:.2g}. Loosen tol.", result)

@@ -12,11 +12,12 @@ import numpy as np
 from fokkerplanck.problem import Coefficient
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.ladder import Norm, Refined, Resolution, Rung, refine
-from fokkerplanck.refinement.locating import Breaks, NoMassError, locate
+from fokkerplanck.refinement.locating import Breaks, NoMassError, Rough, locate
 from fokkerplanck.refinement.peaks import LogFunction, bounded
 from fokkerplanck.refinement.survey import EscapeError, Survey
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.profile import Profile
+from fokkerplanck.results.snapshots import Witness, snapshot
 from grids import Array, Box, Grid, lattice
 
 _MOSTLY_OUTSIDE = 0.1  # a law with less than this inside the domain is taken for a slip
@@ -36,6 +37,12 @@ class Law:
         The user's function behind it, which must not be NaN near the mass.
     normalised
         Whether it integrates to 1 over all space, so that mass outside the domain shows.
+    rough
+        If only one factor of it can have kinks that are not yet known: that, and the known ones.
+    factors
+        How many functions a call evaluates.
+    error
+        The relative error of its constant.
     """
 
     log_function: LogFunction
@@ -45,14 +52,27 @@ class Law:
     hints: Breaks = field(default_factory=dict)
     coefficient: Coefficient | None = None
     normalised: bool = False
-    depth: int = 0
+    rough: Rough | None = None
+    factors: int = 1
+    error: float = 0.0
+    witness: Witness | None = None
+
+    @property
+    def depth(self) -> int:
+        return 0
+
+    def shortened(self, depth: int) -> Law:
+        return self
+
+    def intact(self) -> bool:
+        return self.witness is None or self.witness.holds()
 
     def log_density(self, points: Sequence[Array]) -> Array:
         return bounded(self.log_function, self.support)(points)
 
     def survey(self, accuracy: Accuracy) -> Survey:
         try:
-            found = locate(self.log_function, self.support, accuracy, self.hints)
+            found = locate(self.log_function, self.support, accuracy, self.hints, self.rough)
         except NoMassError as error:
             if self.coefficient:
                 check_near(self.coefficient, self.support, self.support.bounds)
@@ -61,6 +81,8 @@ class Law:
                 "domain, move it; if it is very narrow, pass a scipy.stats law or a smaller Box."
             ) from None
         except EscapeError as error:
+            if self.coefficient:
+                check_near(self.coefficient, self.support, self.support.bounds)
             error.args = (f"{self.name} cannot be normalised: {error}",)
             raise
         if self.coefficient:
@@ -82,8 +104,10 @@ class Law:
             name="the weighted density",
             coefficient=None,
             normalised=False,
+            factors=self.factors + 1,
         )
-        return product.tabulate(tol)
+        law, evidence = product.tabulate(tol)
+        return law, Estimate(evidence, (evidence.error or 0.0) + self.error)
 
     def tabulate(self, tol: float | None) -> tuple[Profile, Estimate]:
         """The normalised density on cells fitted to it, and the log of its normaliser."""
@@ -101,15 +125,18 @@ class Law:
         def finish(result: Refined) -> tuple[Profile, Estimate]:
             grid, mass = result.value.grid, float(result.value.numbers[0])
             log_mass = shift[0] + float(np.log(mass))
+            relative = float(result.errors[1] / mass) + 1e-15 * abs(log_mass)
             law = replace(
                 self,
                 log_function=lambda x: self.log_function(x) - log_mass,
                 coefficient=None,
                 normalised=False,
-                hints={axis.name: axis.centres[:: axis.size // 4] for axis in grid.axes},
+                hints={axis.name: axis.centres[:: axis.size // 16] for axis in grid.axes},
+                error=relative,
+                witness=Witness.of(self.log_density, grid),
             )
             resolution = Resolution(found.layout, result.levels, found.clear)
-            relative = float(result.errors[1] / mass) + 1e-15 * abs(log_mass)
+            assert result.change.fields is not None
             profile = Profile(
                 grid,
                 np.exp(law.log_density(grid.points)),
@@ -117,9 +144,11 @@ class Law:
                 1.0,
                 max(float(result.errors[0]), relative),
                 resolution=resolution,
+                change=result.change.fields[0],
                 leak=found.leak,
                 exact=law.log_density,
                 tails=law,
+                support=self.support,
             )
             return profile, Estimate(log_mass, relative, resolution)
 
@@ -184,7 +213,7 @@ def read_law(value: Any, box: Box, name: str, hints: Breaks | None = None) -> La
             f"{name} must be a Point(...), a function, a continuous scipy.stats law or a Density; "
             f"got {value!r:.80}"
         )
-    function = Coefficient(value, name, box).scalar()
+    function = Coefficient(snapshot(value), name, box).scalar()
     if function.temporal:
         raise TypeError(f"{name} is a function of the coordinates alone, and may not take t")
 
@@ -205,42 +234,51 @@ def law_support(law: Any) -> list[tuple[float, float]]:
     """The bounds, on each of its axes, of a frozen law or a list of them."""
     if isinstance(law, list | tuple):
         return [pair for part in law for pair in law_support(part)]
+    unfrozen = TypeError(f"freeze the law by giving its parameters; got {law!r:.80}")
     if hasattr(law, "support"):
-        lower, upper = law.support()
+        try:
+            lower, upper = law.support()
+        except TypeError:
+            raise unfrozen from None
         if np.ndim(lower) or np.isnan(lower):
             raise ValueError("a scipy.stats law must have one valid value for each parameter")
         return [(float(lower), float(upper))]
+    if hasattr(law, "dataset"):
+        return [(-np.inf, np.inf)] * int(law.d)
+    if callable(law):
+        raise unfrozen
     if not hasattr(law, "dim"):
-        raise TypeError(f"freeze the law by giving its parameters; got {law!r:.80}")
+        raise TypeError(f"pass the density as a function of the coordinates, not {law!r:.80}")
     return [(-np.inf, np.inf)] * int(law.dim)
+
+
+def _landmarks(law: Any) -> Array:
+    """(d, k): places where a frozen law has mass, the most central first."""
+    if hasattr(law, "dataset"):
+        return np.asarray(law.dataset[:, :: max(1, law.n // 16)], dtype=float)
+    if hasattr(law, "components"):
+        return np.array([[law.median(), *(part.median() for part in law.components)]])
+    centre = law.median() if hasattr(law, "median") else getattr(law, "loc", None)
+    return np.reshape(law.mean if centre is None else centre, (-1, 1))
 
 
 def _scipy_law(law: Any, box: Box, name: str) -> Law:
     parts = list(law) if isinstance(law, list | tuple) else [law]
-    if any(hasattr(part, "pmf") and not hasattr(part, "icdf") for part in parts):
-        raise TypeError(f"{name} is a discrete law; it must have a density")
     supports = law_support(law)
+    marks = [row for part in parts for row in _landmarks(part)]
+    if any(hasattr(part, "pmf") and part.pmf(part.median()) > 0 for part in parts):
+        raise TypeError(f"{name} is a discrete law; it must have a density")
     if len(supports) != box.dimension:
         raise ValueError(
             f"{name} is a law in {len(supports)} dimensions, but the axes are {box.names}. "
             "Pass a multivariate law, or a list with one law for each axis."
         )
-    centres = np.hstack(
-        [
-            p.median()
-            if hasattr(p, "median")
-            else getattr(p, "loc", None)
-            if hasattr(p, "loc")
-            else p.mean
-            for p in parts
-        ]
-    )
     bounds, images = {}, []
-    for axis, (lower, upper), (low, high), centre in zip(
-        box.names, box.bounds, supports, centres, strict=True
+    for axis, (lower, upper), (low, high), mark in zip(
+        box.names, box.bounds, supports, marks, strict=True
     ):
         if axis in box.periodic:
-            turn = np.floor((centre - lower) / (upper - lower))
+            turn = np.floor((mark[0] - lower) / (upper - lower))
             images.append((turn + np.arange(-4, 5)) * (upper - lower))
             bounds[axis] = lower, upper
         elif max(lower, low) >= min(upper, high):
@@ -253,11 +291,14 @@ def _scipy_law(law: Any, box: Box, name: str) -> Law:
         if len(parts) == len(points) and hasattr(parts[0], "support"):
             return np.asarray(sum(part.logpdf(x) for part, x in zip(parts, points, strict=True)))
         stacked = np.stack(np.broadcast_arrays(*points), axis=-1)
-        return np.reshape(law.logpdf(stacked.reshape(-1, len(points))), stacked.shape[:-1])
+        rows = np.nan_to_num(stacked.reshape(-1, len(points)))
+        values = law.logpdf(rows.T if hasattr(law, "dataset") else rows)
+        return np.reshape(values, stacked.shape[:-1])
 
-    def log_function(points: Sequence[Array]) -> Array:
+    def wrapped(points: Sequence[Array]) -> Array:
         shifted = (list(map(np.add, points, shift)) for shift in itertools.product(*images))
         return np.asarray(np.logaddexp.reduce([unwrapped(x) for x in shifted]))
 
-    hints = dict(zip(box.names, (x[None] for x in box.wrap(list(centres))), strict=True))
-    return Law(log_function, box, Box(bounds, periodic=box.periodic), name, hints, None, True)
+    support, hints = Box(bounds, periodic=box.periodic), box.wrap(marks)
+    function = wrapped if box.periodic else unwrapped
+    return Law(function, box, support, name, dict(zip(box.names, hints, strict=True)), None, True)

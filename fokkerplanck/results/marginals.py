@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fokkerplanck.errors import AccuracyError
+from fokkerplanck.refinement.locating import NoMassError
 from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.results.estimate import Estimate
+from fokkerplanck.results.laws import Law
 from fokkerplanck.results.profile import Profile, Tails
 from grids import Array, Box, Grid, Layout
 from grids.interpolation import quadrature_weights
@@ -29,8 +31,6 @@ def marginal(profile: Profile, kept: Sequence[int]) -> Profile:
             values = values @ (quadrature_weights(axis) if smooth else axis.volumes)
         return values
 
-    names = [domain.names[a] for a in kept]
-    bounds = {domain.names[a]: domain.bounds[a] for a in kept}
     resolution = profile.resolution
     if resolution:
         layout = Layout(tuple(resolution.layout.gradings[a] for a in kept))
@@ -39,14 +39,21 @@ def marginal(profile: Profile, kept: Sequence[int]) -> Profile:
         profile,
         grid=Grid.from_axes(grid.axes[a] for a in kept),
         values=np.maximum(integrated(profile.values), 0),
-        domain=Box(bounds, periodic=[name for name in domain.periodic if name in names]),
+        domain=_face(domain, kept),
         resolution=resolution,
-        change=None if profile.change is None else integrated(np.abs(profile.change)),
+        change=None,
+        known_doubt=np.abs(integrated(profile.shape_doubt)),
+        support=profile.support and _face(profile.support, kept),
         exact=None,
         tails=profile.tails and _MarginalTails(profile.tails, tuple(kept)),
         atom=profile.atom and tuple(profile.atom[a] for a in kept),
         origin=None,
     )
+
+
+def _face(box: Box, axes: Sequence[int]) -> Box:
+    bounds = {box.names[a]: box.bounds[a] for a in axes}
+    return Box(bounds, periodic=[name for name in box.periodic if name in bounds])
 
 
 @dataclass(frozen=True)
@@ -56,13 +63,39 @@ class _MarginalTails:
 
     @property
     def depth(self) -> int:
-        return self.parent.depth + 1
+        return self.parent.depth
+
+    def shortened(self, depth: int) -> Tails | None:
+        parent = self.parent.shortened(depth)
+        return parent and replace(self, parent=parent)
+
+    def intact(self) -> bool:
+        return self.parent.intact()
 
     def log_density(self, points: Sequence[Array]) -> Array:
-        raise AccuracyError(
-            "a marginal does not resolve its log-density this far into the tails. Ask the joint "
-            "density, or ask for a tail probability with .expect."
-        )
+        if not isinstance(self.parent, Law):
+            raise AccuracyError(
+                "a marginal of a solved density does not resolve its log-density this far into "
+                "the tails. Ask the joint density, or ask for a tail probability with .expect."
+            )
+        return np.array([self._across(self.parent, point) for point in zip(*points, strict=True)])
+
+    def _across(self, joint: Law, point: Sequence[float]) -> float:
+        """The log of the integral over the other axes, at one point of the kept ones."""
+        dropped = [a for a in range(joint.domain.dimension) if a not in self.kept]
+        order = np.argsort([*self.kept, *dropped])
+
+        def section(rest: Sequence[Array]) -> Array:
+            coordinates = [*map(np.array, point), *rest]
+            return joint.log_density([coordinates[a] for a in order])
+
+        if not dropped:
+            return float(section([]))
+        box = _face(joint.support, dropped)
+        try:
+            return Law(section, box, box, "the marginal", joint.hints).tabulate(None)[1].value
+        except NoMassError:
+            return -np.inf
 
     def tilted(self, log_weight: LogFunction, tol: float | None) -> tuple[Profile, Estimate]:
         law, evidence = self.parent.tilted(lambda x: log_weight([x[a] for a in self.kept]), tol)

@@ -8,14 +8,19 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+import scipy.sparse
 
 from fokkerplanck.errors import AccuracyError
+from fokkerplanck.refinement.accuracy import SETTLE
 from fokkerplanck.refinement.ladder import Refined, Resolution
 from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import clipped
-from grids import Array, Box, GradedAxis, Grid, Layout, lattice
-from grids.interpolation import cell_integrals, interpolate, quadrature_weights
+from fokkerplanck.results.snapshots import Witness
+from grids import Array, Box, GradedAxis, Grid, Layout
+from grids.interpolation import apply_along_axes, cell_integrals, interpolate, quadrature_weights
+
+PointFunction = Callable[[Sequence[Array]], Array]
 
 
 class Tails(Protocol):
@@ -23,7 +28,13 @@ class Tails(Protocol):
 
     @property
     def depth(self) -> int:
-        """How many earlier densities this one keeps alive."""
+        """How many runs, one after another, it would solve again."""
+
+    def shortened(self, depth: int) -> Tails | None:
+        """The same with only the last `depth` runs, so that a long chain forgets its past."""
+
+    def intact(self) -> bool:
+        """Whether the user's functions behind it still give what they gave."""
 
     def log_density(self, points: Sequence[Array]) -> Array:
         """log p at flat arrays of points inside the domain."""
@@ -48,6 +59,10 @@ class Profile:
         If all mass is at one point, that point.
     origin
         What solved for it, if that can solve again on other cells.
+    known_doubt
+        `shape_doubt`, where it is not to be worked out from `change` and `origin`.
+    support
+        The part of `domain` outside which it is known to be zero, if that is not all of it.
     """
 
     grid: Grid
@@ -64,6 +79,8 @@ class Profile:
     tails: Tails | None = None
     atom: tuple[float, ...] | None = None
     origin: Any = None
+    known_doubt: Array | None = None
+    support: Box | None = None
 
     def __post_init__(self) -> None:
         self.values.flags.writeable = False
@@ -97,44 +114,106 @@ class Profile:
         return np.asarray(masses * (self.mass / max(masses.sum(), 1e-300)))
 
     @cached_property
+    def peak(self) -> list[float]:
+        """The centre of the heaviest cell."""
+        cell = np.unravel_index((self.values * self.grid.volumes).argmax(), self.grid.shape)
+        return [float(x[i]) for x, i in zip(self.grid.centres, cell, strict=True)]
+
+    def is_cut(self, a: int, side: int) -> bool:
+        """Whether the density goes on beyond that end of the cells."""
+        return bool(self.grid.edges[a][-side] != (self.support or self.domain).bounds[a][side])
+
+    @cached_property
+    def shape_doubt(self) -> Array:
+        """A bound, cell by cell, on the distance of `values` from some multiple of the truth.
+
+        Normalising cancels the multiple. Were it counted, errors would double at every update.
+        """
+        if self.known_doubt is not None:
+            return self.known_doubt
+        grid, volumes = self.grid, self.grid.volumes
+        doubt = self.noise / grid.size / volumes
+        if not self.layout:
+            return doubt
+        own = (self.error or 0.0) - self.noise - self.leak
+        if self.origin and self.origin.inherited:
+            own -= self.origin.inherited
+            doubt = doubt + self.origin.carried_doubt(grid) / volumes
+        shape = self.values / max(self.mass, 1e-300)
+        if self.change is not None and not self.exact:
+            # The change passes through zero where the error need not.
+            change = np.abs(self.change)
+            for a in range(change.ndim):
+                beside = (np.roll(change, 1, a) + np.roll(change, -1, a)) / 2
+                change = np.maximum(change, beside * (change > 0))
+            shape = (shape + 3 * change / max((change * volumes).sum(), 1e-300)) / 4
+        return np.asarray(doubt + max(own, 0) * shape)
+
+    @cached_property
+    def scale_doubt(self) -> float:
+        """The rest of `error`, as a relative error that all values share."""
+        rest = (self.error or 0.0) - (self.shape_doubt * self.grid.volumes).sum() - self.leak
+        return float(max(rest, 0) / max(self.mass, 1e-300))
+
+    @cached_property
     def doubt(self) -> Array:
         """A bound on the error of `values`, cell by cell."""
-        volumes = self.grid.volumes
-        doubt = np.zeros(self.grid.shape) if self.change is None else 2 * np.abs(self.change)
-        for a in range(doubt.ndim):
-            doubt = np.maximum(
-                doubt, (np.roll(doubt, 1, a) + np.roll(doubt, -1, a)) / 2 * (doubt > 0)
-            )
-        doubt = doubt + self.noise / self.grid.size / volumes
-        rest = (self.error or 0.0) - (doubt * volumes).sum() - self.leak
-        return np.asarray(doubt + max(rest, 0) * self.values / max(self.mass, 1e-300))
+        return self.shape_doubt + self.scale_doubt * self.values
+
+    def doubtful_masses(self, grid: Grid) -> Array:
+        """`shape_doubt` as masses on other cells, with the leak put at the cuts."""
+        masses, own = self.shape_doubt * self.grid.volumes, self.grid
+        for a, side in np.ndindex(own.dimension, 2):
+            if self.is_cut(a, side):
+                edge = (slice(None),) * a + (-side,)
+                masses[edge] += self.leak / own.dimension * own.shape[a] / own.size
+        return remap(masses, own, grid)
 
     def scaled(self, factor: float) -> Profile:
-        exact, log = self.exact, np.log(factor)
+        exact, log = self.exact, float(np.log(factor))
         return replace(
             self,
             values=self.values * factor,
             mass=self.mass * factor,
             error=self.error and self.error * factor,
-            change=None if self.change is None else self.change * factor,
+            change=None,
+            known_doubt=self.shape_doubt * factor,
             noise=self.noise * factor,
             leak=self.leak * factor,
             exact=exact and (lambda x: exact(x) + log),
-            tails=self.tails and Reweighted(self.tails, lambda x: np.zeros(()), -log),
+            tails=self.tails and Reweighted.of(self.tails, (), -log),
             origin=None,
         )
 
+    def shortened(self, depth: int) -> Profile:
+        if not self.tails or self.tails.depth <= depth:
+            return self
+        tails = self.tails.shortened(depth)
+        return replace(self, tails=tails, origin=None, known_doubt=self.shape_doubt)
+
     def survivors(self) -> Profile:
         """The law given survival."""
-        if self.mass == 1:
-            return self
-        if not self.mass > 1e3 * max(self.noise, self.leak, 1e-300):
+        return self if self.mass == 1 else self._survivors
+
+    @cached_property
+    def _survivors(self) -> Profile:
+        error = 2 * max(self.error or 0.0, self.noise) if self.layout else 2 * self.noise
+        best = None
+        if self.mass > max(error, 1e-300):
+            best = self.scaled(1 / self.mass)
+            best = replace(best, mass=1.0, error=best.error and 2 * best.error)
+        if best and error <= SETTLE / 10 * self.mass:
+            return best
+        try:
+            law = self.into_tails("it").tilted(lambda x: np.zeros(()), None)[0]
+        except AccuracyError:
+            if best and error <= SETTLE * self.mass:
+                return best
             raise AccuracyError(
                 f"the mass left, {self.mass:.2g}, is too close to its error to say where it is. "
                 "Use a smaller tol, or quasi_stationary for the law of late survivors."
-            )
-        scaled = self.scaled(1 / self.mass)
-        return replace(scaled, mass=1.0, error=scaled.error and 2 * scaled.error)
+            ) from None
+        return replace(law, time=self.time)
 
     def into_tails(self, question: str) -> Tails:
         if self.tails is None:
@@ -142,27 +221,67 @@ class Profile:
                 f"{question} depends on tails that this density does not resolve, and it cannot "
                 "be solved for again. Compute it with a smaller tol, or on cells that reach there."
             )
+        if not self.tails.intact():
+            raise AccuracyError(
+                f"{question} needs a function behind this density, which now returns other values "
+                "than it did. Bind its parameters as defaults, as in lambda x, k=k: ..."
+            )
         return self.tails
 
 
 @dataclass(frozen=True)
 class Reweighted:
-    """The tails of parent × weight / exp(`log_evidence`)."""
+    """The tails of parent × weights / exp(`log_evidence`)."""
 
     parent: Tails
-    log_weight: LogFunction
+    weights: tuple[Witness, ...]
     log_evidence: float
+
+    @classmethod
+    def of(cls, parent: Tails, weights: tuple[Witness, ...], log_evidence: float) -> Reweighted:
+        """Flat, however many updates follow one another."""
+        if not isinstance(parent, Reweighted):
+            return cls(parent, weights, log_evidence)
+        return cls(parent.parent, parent.weights + weights, parent.log_evidence + log_evidence)
 
     @property
     def depth(self) -> int:
-        return self.parent.depth + 1
+        return self.parent.depth
+
+    def shortened(self, depth: int) -> Tails | None:
+        parent = self.parent.shortened(depth)
+        return parent and replace(self, parent=parent)
+
+    def intact(self) -> bool:
+        return self.parent.intact() and all(weight.holds() for weight in self.weights)
+
+    def log_factor(self, points: Sequence[Array]) -> Array:
+        logs = (weight.function(points) for weight in self.weights)
+        return np.asarray(sum(logs, -self.log_evidence))
 
     def log_density(self, points: Sequence[Array]) -> Array:
-        return self.parent.log_density(points) + self.log_weight(points) - self.log_evidence
+        logs = np.array(np.broadcast_to(self.log_factor(points), points[0].shape))
+        if (alive := logs > -np.inf).any():
+            logs[alive] += self.parent.log_density([x[alive] for x in points])
+        return logs
 
     def tilted(self, log_weight: LogFunction, tol: float | None) -> tuple[Profile, Estimate]:
-        law, evidence = self.parent.tilted(lambda x: self.log_weight(x) + log_weight(x), tol)
-        return law, Estimate(evidence - self.log_evidence, evidence.error)
+        return self.parent.tilted(lambda x: self.log_factor(x) + log_weight(x), tol)
+
+
+def remap(masses: Array, source: Grid, target: Grid, overflow: bool = True) -> Array:
+    """Cell masses shared among other cells by overlap; with `overflow`, the outermost take the rest."""
+    matrices = []
+    for old, new in zip(source.edges, target.edges, strict=True):
+        knots = np.union1d(old, new.clip(old[0], old[-1]))
+        rows, columns = (
+            (np.searchsorted(edges, knots[:-1], "right") - 1).clip(0, len(edges) - 2)
+            for edges in (new, old)
+        )
+        shares, shape = np.diff(knots) / np.diff(old)[columns], (len(new) - 1, len(old) - 1)
+        shares *= overflow | (knots[:-1] >= new[0]) & (knots[1:] <= new[-1])
+        matrices.append(scipy.sparse.csr_array((shares, (rows, columns)), shape))
+    return apply_along_axes(matrices, masses)
 
 
 def total(values: Array, grid: Grid) -> Array:
@@ -200,22 +319,19 @@ def profiles_of(
 
 
 def distance(first: Profile, second: Profile) -> float:
-    """The L¹ distance of a solution on a user's cells from an accurate one, with that one's error."""
-    fine = []
-    for coarse, accurate in zip(first.grid.axes, second.grid.axes, strict=True):
-        knots = np.unique(np.concatenate([coarse.edges, coarse.centres, accurate.edges]))
-        parts = max(1, round((2e6 / 2) ** (1 / first.grid.dimension) / len(knots)))
-        fine.append(
-            np.interp(
-                np.arange((len(knots) - 1) * min(parts, 8) + 1) / min(parts, 8),
-                np.arange(len(knots)),
-                knots,
-            )
-        )
-    cells = Grid(dict(zip(first.grid.names, fine, strict=True)))
+    """The L¹ distance of a solution on a user's cells from an accurate one, plus that one's error."""
+    cells = subdivided(first.grid, second.grid)
     between = (np.abs(first.pdf(cells.points) - second.pdf(cells.points)) * cells.volumes).sum()
-    centres = np.abs(first.values - second.pdf(lattice(first.grid.centres))) * first.grid.volumes
+    centres = np.abs(first.values - second.pdf(first.grid.points)) * first.grid.volumes
     return 1.05 * float(max(between, centres.sum())) + (second.error or 0.0)
 
 
-PointFunction = Callable[[Sequence[Array]], Array]
+def subdivided(grid: Grid, other: Grid) -> Grid:
+    """Cells, a million or so at most, that resolve the straight lines of `grid` and also `other`."""
+    fine = []
+    for coarse, accurate in zip(grid.axes, other.axes, strict=True):
+        knots = np.unique(np.concatenate([coarse.edges, coarse.centres, accurate.edges]))
+        parts = int(np.clip(1e6 ** (1 / grid.dimension) / len(knots), 1, 8))
+        steps = np.arange((len(knots) - 1) * parts + 1) / parts
+        fine.append(np.unique(np.interp(steps, np.arange(len(knots)), knots)))
+    return Grid(dict(zip(grid.names, fine, strict=True)))

@@ -3,18 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from fokkerplanck.results.estimate import Estimate
+from fokkerplanck.results.laws import Law
 from fokkerplanck.results.profile import Profile
-from grids import Array, Axis
+from grids import Array, Axis, Box
 from grids.interpolation import without_weight
 
 _ORDER = 8
 
 
 def cdf(profile: Profile, x: Array) -> Array:
-    """The mass at or below each of the flat `x`."""
+    """The mass at or below each of the flat `x`; with relative accuracy, if the density is exact."""
+    masses = _bulk_cdf(profile, x)
+    if not (profile.exact and profile.is_cut(0, 0)):
+        return masses
+    far = (masses < 1e4 * max(profile.leak, 1e-16)) & (profile.pdf([x]) > 0)
+    if far.any():
+        law, evidence = _tail(profile, float(x[far].max()), 0)
+        masses[far] = cdf(law, x[far]) * np.exp(evidence)
+    return masses
+
+
+def _tail(profile: Profile, edge: float, side: int) -> tuple[Profile, Estimate]:
+    """The law beyond `edge`, and the log of its mass."""
+
+    def beyond(points: Sequence[Array]) -> Array:
+        return np.where((2 * side - 1) * (points[0] - edge) >= 0, 0.0, -np.inf)
+
+    tails = profile.into_tails("this quantile")
+    if isinstance(tails, Law):
+        name, bounds = tails.support.names[0], list(tails.support.bounds[0])
+        bounds[1 - side] = edge
+        tails = replace(tails, support=Box({name: bounds}), hints={})
+    return tails.tilted(beyond, None)
+
+
+def _bulk_cdf(profile: Profile, x: Array) -> Array:
     if profile.atom:
         return np.asarray(profile.mass * (x >= profile.atom[0]))
     axis = profile.grid.axes[0]
@@ -32,7 +60,7 @@ def cdf(profile: Profile, x: Array) -> Array:
     return np.asarray(found.clip(below[cell], below[cell + 1]).clip(0, profile.mass))
 
 
-def ppf(profile: Profile, q: Array, tails: bool = True) -> Array:
+def ppf(profile: Profile, q: Array) -> Array:
     """The quantiles, at each of the flat `q`, of a law of mass 1."""
     if profile.atom:
         return np.full(len(q), profile.atom[0])
@@ -43,11 +71,9 @@ def ppf(profile: Profile, q: Array, tails: bool = True) -> Array:
     x = low + (high - low) * (
         (q - below[cell]) / np.maximum(profile.cell_masses[cell], 1e-300)
     ).clip(0, 1)
-    if not profile.layout:
-        return np.asarray(x)
     moving = np.flatnonzero((q > 0) & (q < 1))
-    for _ in range(60):
-        here, miss = x[moving], cdf(profile, x[moving]) - q[moving]
+    for _ in range(60 if profile.layout else 0):
+        here, miss = x[moving], _bulk_cdf(profile, x[moving]) - q[moving]
         low[moving], high[moving] = (
             np.where(miss < 0, here, low[moving]),
             np.where(miss < 0, high[moving], here),
@@ -59,7 +85,7 @@ def ppf(profile: Profile, q: Array, tails: bool = True) -> Array:
         x[moving] = np.where(unsettled, np.where(inside, newton, (low + high)[moving] / 2), here)
         if not (moving := moving[unsettled & (x[moving] != here)]).size:
             break
-    for side in (0, 1) if tails else ():
+    for side in (0, 1):
         x = _far_quantiles(profile, q, x, side)
     return np.asarray(x)
 
@@ -67,23 +93,18 @@ def ppf(profile: Profile, q: Array, tails: bool = True) -> Array:
 def _far_quantiles(profile: Profile, q: Array, x: Array, side: int) -> Array:
     """Replace the quantiles whose tail mass is not well above its own error."""
     axis, order = profile.grid.axes[0], slice(None, None, 1 - 2 * side)
-    end, share = axis.edges[-side], 1 - q if side else q
-    if end == profile.domain.bounds[0][side] and not axis.periodic:
-        return np.where(share == 0, end, x)
+    share, doubt = 1 - q if side else q, profile.doubt if profile.layout else profile.shape_doubt
     masses = np.cumsum(profile.cell_masses[order])
-    doubts = np.cumsum((profile.doubt * axis.volumes)[order]) + profile.leak + 1e-15
-    first = int(np.argmax(masses > np.minimum(1e3 * doubts, 1e-3)))
-    far = (share > 0) & (share < masses[first])
-    if far.any() and not axis.periodic:
-        edge, sign = axis.edges[order][first + 1], 2 * side - 1
-
-        def beyond(points: Sequence[Array]) -> Array:
-            return np.where(sign * (points[0] - edge) > 0, 0.0, -np.inf)
-
-        law, evidence = profile.into_tails("this quantile").tilted(beyond, None)
+    doubts = np.cumsum((doubt * axis.volumes)[order]) + profile.leak * profile.is_cut(0, side)
+    # The upper tail is read off 1 − cdf, which rounds.
+    wrong = masses < np.minimum(1e3 * (doubts + 1e-15 * side * bool(profile.layout)), 1e-3)
+    last = int(np.flatnonzero(wrong).max(initial=-1)) + 1
+    far = (share > 0) & (share < masses[last] * wrong.any())
+    if far.any() and not axis.periodic and (profile.tails or share[far].min() < 1e2 * doubts[last]):
+        law, evidence = _tail(profile, axis.edges[order][last + 1], side)
         within = np.minimum(share[far] / np.exp(evidence), 1)
         x[far] = ppf(law, 1 - within if side else within)
-    return np.where(share == 0, profile.domain.bounds[0][side], x)
+    return np.where(share == 0, (profile.support or profile.domain).bounds[0][side], x)
 
 
 def sample(profile: Profile, count: int, rng: np.random.Generator) -> Array:
