@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.refinement.ladder import Resolution
-from grids import Array, Box, Grid, real_array
+from grids import Array, Box, Grid, lattice, real_array
 from grids.interpolation import interpolate
 
 if TYPE_CHECKING:
@@ -53,6 +53,9 @@ class Field:
     region
         Where `values` can be trusted. Beyond it the field is solved for again if it can be,
         and otherwise raises.
+    scale
+        What `error` is relative to: the largest value in `region` or, for a field that all but
+        vanishes, the floor that its question states.
     """
 
     grid: Grid
@@ -66,6 +69,7 @@ class Field:
     beyond: Callable[[list[Array]], Array] | None = None
     weighted: bool = False
     exact: Callable[[list[Array]], Array] | None = None
+    scale: float = 0.0
 
     def __call__(self, *coordinates: Any) -> Any:
         points = read_points(coordinates, self.domain)
@@ -85,7 +89,20 @@ class Field:
 
     def held(self, *coordinates: Any) -> Any:
         """The field, with the value at the edge of its cells kept beyond them."""
-        return plain(self._held(read_points(coordinates, self.domain)))
+        points = read_points(coordinates, self.domain)
+        if self.exact:
+            return self(*clipped(points, self.domain))
+        return plain(self._held(points))
+
+    def measured_against(self, truth: Field) -> Field:
+        """This field on a user's cells, with its distance from an accurate one as its error."""
+        nodes = [
+            np.unique(np.concatenate([axis.edges, axis.centres]).clip(*pair))
+            for axis, pair in zip(self.grid.axes, truth.region.bounds, strict=True)
+        ]
+        points = lattice(nodes)
+        distance = 1.05 * float(np.abs(self.held(*points) - truth.held(*points)).max())
+        return replace(self, error=distance / truth.scale + (truth.error or 0), scale=truth.scale)
 
     def _held(self, points: list[Array]) -> Array:
         inside = clipped(points, self.grid.box)
@@ -115,7 +132,22 @@ class VectorField:
     @property
     def error(self) -> float | None:
         """The largest error over the largest value."""
-        return self.components[0].error
+        errors = [part.error for part in self.components if part.error is not None]
+        return max(errors, default=None)
+
+    @property
+    def scale(self) -> float:
+        """What `error` is relative to."""
+        return self.components[0].scale
+
+    @property
+    def grid(self) -> Grid:
+        return self.components[0].grid
+
+    @property
+    def values(self) -> Array:
+        """At the cell centres of `grid`, with the components first."""
+        return np.array([part.values for part in self.components])
 
     def __call__(self, *coordinates: Any) -> Array:
         return np.array([component(*coordinates) for component in self.components])
@@ -127,10 +159,55 @@ class VectorField:
         first = self.components[0]
         if len(self.components) == 1:
             return first.plot(ax)
-        return plot_streams([part.held for part in self.components[:2]], first.region, ax)
+        noise = first.scale * (self.error or 0.0)
+        return plot_streams([part.held for part in self.components[:2]], first.region, ax, noise)
 
     def __repr__(self) -> str:
         return "Vector" + repr(self.components[0])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fields(Sequence[Field]):
+    """One `Field` for each of `times`, in the order asked for."""
+
+    fields: tuple[Field, ...]
+    times: Array
+
+    @property
+    def error(self) -> float | None:
+        """The largest error of any field."""
+        errors = [field.error for field in self if field.error is not None]
+        return max(errors, default=None) if len(errors) == len(self) else None
+
+    @property
+    def resolution(self) -> Resolution | None:
+        return next((field.resolution for field in self if field.resolution), None)
+
+    def __len__(self) -> int:
+        return len(self.fields)
+
+    @overload
+    def __getitem__(self, index: int) -> Field: ...
+    @overload
+    def __getitem__(self, index: slice) -> Fields: ...
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Fields(self.fields[index], self.times[index])
+        return self.fields[index]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """In 1D a curve for each time. Above that, the field of the latest time."""
+        from fokkerplanck.plots.fields import plot_curves
+
+        last = self[int(self.times.argmax())]
+        if last.domain.dimension > 1:
+            return last.plot(ax)
+        return plot_curves([field.held for field in self], self.times, last.region, last.label, ax)
+
+    def __repr__(self) -> str:
+        span = f" from {self.times.min():g} to {self.times.max():g}" if len(self) else ""
+        error = "" if self.error is None else f", error={self.error:.2g}"
+        return f"Fields({len(self)} times{span}{error})"
 
 
 def _first(points: list[Array], mask: Array, box: Box) -> str:

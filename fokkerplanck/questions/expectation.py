@@ -1,0 +1,349 @@
+"""The backward equation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fokkerplanck.discretisation.scheme import Scheme
+from fokkerplanck.errors import AccuracyError
+from fokkerplanck.problem import Coefficient, Problem, check_problem, read_times
+from fokkerplanck.questions.averages import cell_averages, rough_cells
+from fokkerplanck.questions.largest import FLOOR, Largest, nodes_in
+from fokkerplanck.questions.regions import Outlook
+from fokkerplanck.questions.solver import Solver
+from fokkerplanck.refinement.features import Probe
+from fokkerplanck.refinement.ladder import MAX_VALUES, Refined, Resolution, Rung, refine
+from fokkerplanck.refinement.survey import EscapeError, Trial
+from fokkerplanck.results.fields import Field, Fields
+from grids import Array, Axis, Box, Grid, lattice, outer
+from grids.interpolation import resample
+
+_ONE_SIGN_FLOOR = 1e-5  # nothing cancels in the mean of such an f, but rounding remains
+_GROWTH = 1e24  # of f from the region to the end of the cells
+_SLACK = 20  # leaks are worst cases over the region, so they may be larger than those of masses
+
+
+def expectation(
+    problem: Problem,
+    f: Any,
+    times: Any,
+    *,
+    t0: float | None = None,
+    tol: float | None = None,
+    resolution: Resolution | None = None,
+    estimate_error: bool = False,
+) -> Fields:
+    """For each time, the field x ↦ E[f(Xₜ) | X(t0) = x], from the backward equation.
+
+    Paths that are absorbed or killed count as zero, so ``f=1`` gives the chance of survival,
+    and `killing` discounts a payoff. A `source` plays no part.
+
+    Parameters
+    ----------
+    f
+        A number, or a function of the coordinates. It may have jumps and kinks, and take `t`.
+    times
+        Absolute times, in any order.
+    tol
+        The largest error allowed, over the largest value in each field's `.region`.
+    t0, resolution, estimate_error
+        As for `evolve`.
+
+    Examples
+    --------
+    >>> import fokkerplanck as fp
+    >>> problem = fp.Problem(fp.SDE(lambda x: -x, diffusion=1), fp.Box.space(1))
+    >>> square = fp.expectation(problem, lambda x: x**2, times=[0.5, 1e8])
+    >>> round(square[0](2.0), 5), round(square[1](2.0), 5), square.error < 1e-6
+    (2.10364, 1.0, True)
+    """
+    asked, origin = read_times(times, t0)
+    function = Coefficient(f, "f", check_problem(problem).box).scalar()
+    problem = problem.replace(source=None) if problem.source else problem
+    fields: dict[float, Field] = {}
+    later = np.unique(asked[asked > origin])
+    for group in later[:, None] if function.temporal else [later][: len(later)]:
+        run = _Run(problem, function, origin, group, tol, resolution)
+        found = run.on_box() if run.solver.grid is None else run.on_grid(estimate_error)
+        fields.update(zip(group.tolist(), found, strict=True))
+    if origin in asked:
+        run = _Run(problem, function, origin, np.array([origin]), tol, resolution)
+        fields[origin] = run.at_once(estimate_error, next(iter(fields.values()), None))
+    return Fields(tuple(fields[t] for t in asked.tolist()), asked)
+
+
+class _Run:
+    """One function, read at rising `times`."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        function: Coefficient,
+        t0: float,
+        times: Array,
+        tol: float | None,
+        resolution: Resolution | None,
+    ) -> None:
+        self.function, self.t0, self.times, self.durations = function, t0, times, times - t0
+        examined = np.linspace(t0, times[-1], 7) if problem.time_dependent else [t0]
+        self.solver = Solver(problem, tol, resolution, list(examined))
+        self.outlook = Outlook(
+            problem, partial(self.f, checked=False), t0, *self.durations[[0, -1]]
+        )
+        self.further: dict[int, Field] = {}
+
+    def f(self, points: Sequence[Array], checked: bool = True) -> Array:
+        values = self.function(points, self.times[0], checked=checked)
+        return np.broadcast_to(values, np.broadcast_shapes(*(np.shape(x) for x in points)))
+
+    def carry(
+        self, grid: Grid, scheme: Scheme, values: Array, tol: float, **options: Any
+    ) -> tuple[Array, Array]:
+        """The expectations of `values` on one grid, and the error in time of each."""
+        course = self.solver.integrate(
+            grid, scheme, values.ravel(), self.t0, self.durations, tol, backward=True, **options
+        )
+        return course.cells, course.errors
+
+    def at_once(self, estimate_error: bool, other: Field | None) -> Field:
+        """f itself."""
+        grid, box = self.solver.grid, self.solver.problem.box
+        error = 0.0 if grid is None or estimate_error else None
+        region = other.region if other else grid.box if grid else self.outlook.region
+        if grid is None:
+            pairs = zip(box.names, region.bounds, strict=True)
+            grid = other.grid if other else Grid({name: (*pair, 32) for name, pair in pairs})
+        values = self.f(grid.points)
+        scale = float(np.abs(values).max())
+        return Field(grid, values, box, error, region, "E f", self.t0, exact=self.f, scale=scale)
+
+    def on_grid(self, estimate_error: bool) -> list[Field]:
+        solver, grid = self.solver, self.solver.grid
+        assert grid
+        if len(self.times) * grid.size > MAX_VALUES:
+            raise ValueError(
+                f"{len(self.times)} times on {grid.size:,} cells is too large for memory: the "
+                f"limit is {MAX_VALUES:,} stored values. Ask for fewer times."
+            )
+        found = self.carry(grid, solver.scheme(grid), self.f(grid.points), solver.grid_tol)[0]
+        fields = [
+            Field(grid, values, grid.box, None, grid.box, "E f", t, scale=np.abs(values).max())
+            for values, t in zip(found, self.times.tolist(), strict=True)
+        ]
+        if not estimate_error:
+            return fields
+        run = _Run(solver.on_box(), self.function, self.t0, self.times, None, None)
+        return [a.measured_against(b) for a, b in zip(fields, run.on_box(), strict=True)]
+
+    def on_box(self, region: Box | None = None, floor: float = 0.0) -> list[Field]:
+        try:
+            return _Region(self, region or self._own_region(), floor).solve()
+        except EscapeError as error:
+            raise AccuracyError(
+                f"the expectation may be infinite: weighted by f, {error}. Either f grows "
+                "faster than the law falls off, or the process runs off in finite time."
+            ) from None
+
+    def _own_region(self) -> Box:
+        region, resolution = self.outlook.region, self.solver.resolution
+        if resolution is None:
+            return region
+        bounds = {}
+        for grading, (low, high) in zip(resolution.layout.gradings, region.bounds, strict=True):
+            low, high = max(low, grading.lower), min(high, grading.upper)
+            if not low < high:
+                raise ValueError(f"{resolution} does not reach {region}, where f is wanted")
+            bounds[grading.name] = low, high
+        return Box(bounds)
+
+    def beyond(self, index: int, field: Field, points: list[Array]) -> Array:
+        """One field at points outside its region, from a solve of their own."""
+        moved = self.outlook.off_remote_ends(points)
+        allowed = 1e-2 * self.solver.accuracy.aim * field.scale
+        if not (np.abs(self.f(moved) - self.f(points)) <= allowed).all():
+            raise AccuracyError("f is too steep at a bound that paths never reach. Ask inside it.")
+        known = self.further.get(index)
+        if known is None or not known.region.encloses(moved).all():
+            run = _Run(
+                self.solver.problem,
+                self.function,
+                self.t0,
+                self.times[[index]],
+                self.solver.tol,
+                None,
+            )
+            # The field's own error is a promise about these points too.
+            aim = np.clip(
+                field.error or 0.0, run.solver.accuracy.aim / 100, run.solver.accuracy.aim
+            )
+            run.solver.accuracy = replace(run.solver.accuracy, aim=float(aim))
+            known = self.further[index] = run.on_box(_round(moved, field), field.scale)[0]
+        return np.asarray(known(*moved))
+
+
+def _round(points: list[Array], field: Field) -> Box:
+    """A region that holds the points, with a margin so that their neighbours need no new solve."""
+    bounds = {}
+    for name, x, (lower, upper), (low, high) in zip(
+        field.domain.names, points, field.domain.bounds, field.region.bounds, strict=True
+    ):
+        margin = (high - low) / 20
+        bounds[name] = (
+            max(x.min() - margin, (x.min() + lower) / 2),
+            min(x.max() + margin, (x.max() + upper) / 2),
+        )
+    return Box(bounds)
+
+
+class _Region:
+    """The solve on a `Box` for the starting points in `region`."""
+
+    def __init__(self, run: _Run, region: Box, floor: float) -> None:
+        self.run, self.solver, self.region = run, run.solver, region
+        count = {1: 512, 2: 48}.get(region.dimension, 12)
+        nodes = [np.linspace(*pair, 2 * count + 1)[1::2] for pair in region.bounds]
+        values = run.f(lattice(nodes))
+        self.size = max(float(np.abs(values).max()), floor) or 1.0
+        cancels = values.min() < 0 < values.max()
+        self.norm = Largest(max(floor, self.size * (FLOOR if cancels else _ONE_SIGN_FLOOR)), region)
+        self.shrinkage = 1.0  # the smallest field over f: errors in time are relative to f
+        self.tight: dict[Any, Array] = {}  # the leaks of the cuts that were found to hold
+
+    def solve(self) -> list[Field]:
+        run, solver, accuracy = self.run, self.solver, self.solver.accuracy
+        found = solver.survey(
+            lambda: run.outlook.spans(self.region, solver.depth),
+            self._attempt,
+            [Probe(run.outlook.f)],
+        )
+        scheme, d = solver.scheme_for(found), self.region.dimension
+        # In 1D every jump and kink of f is on a face. Elsewhere they may cross the cells.
+        fine = found.layout.grid({1: 8, 2: 32, 3: 16}.get(d, 6))
+        averaged = d > 1 and rough_cells(run.f(fine.points), fine).any()
+
+        def solve(grid: Grid) -> Rung:
+            terminal = cell_averages(run.f, grid) if averaged else run.f(grid.points)
+            fields, errors = self._carry(grid, scheme, terminal, accuracy.time)
+            return Rung(grid, fields, unseen=errors)
+
+        def finish(result: Refined) -> list[Field]:
+            assert result.value.fields is not None
+            resolution = Resolution(found.layout, result.levels, found.clear)
+            scales = self.norm.scales(result.value, result.errors, accuracy)
+            fields = []
+            for k, (values, scale) in enumerate(zip(result.value.fields, scales, strict=True)):
+                field = Field(
+                    result.value.grid,
+                    values,
+                    solver.problem.box,
+                    float(result.errors[k] / scale),
+                    self.region,
+                    "E f",
+                    float(run.times[k]),
+                    resolution,
+                    scale=float(scale),
+                )
+                fields.append(replace(field, beyond=partial(run.beyond, k, field)))
+            return fields
+
+        def cut(value: Rung) -> Array:
+            return (2 * _SLACK * found.leak + 1e-13) * np.maximum(
+                self.norm.largest(value), self.norm.floor
+            )
+
+        try:
+            return refine(
+                solve,
+                finish,
+                found.layout,
+                accuracy,
+                powers=sorted({2, *scheme.powers}) if averaged else scheme.powers,
+                norm=self.norm,
+                shared=cut,
+                levels=solver.levels,
+            )
+        except AccuracyError as error:
+            error.best = error.best and Fields(tuple(error.best), run.times)
+            raise
+
+    def _carry(
+        self, grid: Grid, scheme: Scheme, values: Array, tol: float, open_cuts: bool = False
+    ) -> tuple[Array, Array]:
+        """The expectations of `values`, and the error in time of each within the region."""
+        run, sizes = self.run, np.abs(values).ravel()
+        # Far from the region f may be huge, and an error in proportion to that would swamp it.
+        weights = 1 / (sizes + self.size) if sizes.max() > 30 * self.size else None
+        tol *= self.shrinkage * (
+            1 if weights is not None else self.size / max(sizes.max(), self.size)
+        )
+        fields, errors = run.carry(
+            grid, scheme, values, max(tol, 1e-13), weights=weights, open_cuts=open_cuts
+        )
+        return fields, errors * (1 if weights is None else 2 * self.size)
+
+    def _attempt(self, grid: Grid) -> Trial:
+        solver, scheme = self.solver, self.solver.trial_scheme(grid)
+        terminal = self.run.f(grid.points)
+        if np.abs(terminal).max() > _GROWTH * self.size:
+            raise AccuracyError(
+                f"the expectation may be infinite: on {grid.box}, which paths reach, f grows to "
+                f"{np.abs(terminal).max():.2g}. If it is finite, ask for a bounded part of f."
+            )
+        fields = self._carry(grid, scheme, terminal, 1e-7)[0]
+        scales = np.maximum(self.norm.sizes(fields, grid), self.norm.floor)
+        self.shrinkage = min(float(scales.min()) / self.size, 1.0)
+        windows = [self._window(a, axis) for a, axis in enumerate(grid.axes)]
+        covered, fading = (outer(parts) for parts in zip(*windows, strict=True))
+        leaks = self.tight.get(grid.box.bounds, np.zeros((grid.dimension, 2)))
+        opened = grid.box.bounds != solver.problem.box.bounds or any(scheme.noiseless)
+        if opened and grid.box.bounds not in self.tight:
+            bound = np.abs(terminal) + scales.min()
+            if leak := self._leak(grid, scheme, bound, scales):
+                leaks = leak * self._blame(grid, scheme, bound, covered)
+            solver.refuse_noiseless_walls(grid, leaks)
+            if leaks.max() <= solver.accuracy.cut:
+                self.tight[grid.box.bounds] = leaks
+        picked = np.unique(np.geomspace(1, len(fields), 8).round().astype(int) - 1)
+        # Compressed, so that growth away from the region does not pass for roughness; and
+        # scaled, because the survey sums over the other axes.
+        shapes = np.arcsinh((fields[picked].T / scales[picked]).T)
+        shapes *= fading * grid.size ** (1 / grid.dimension - 1)
+        # Every wall matters to the paths that start by it, so each counts as draining.
+        return Trial(shapes, leaks, np.ones_like(leaks), covered[None])
+
+    def _window(self, a: int, axis: Axis) -> tuple[Array, Array]:
+        """Equal masses on the cells of the region; and 1 there, fading away towards each cut."""
+        (low, high), x, edges = self.region.bounds[a], axis.centres, axis.edges
+        inside = (edges[1:] >= low) & (edges[:-1] <= high)
+        gaps = np.maximum([low - edges[0], edges[-1] - high], 1e-300)
+        outward = np.maximum((low - x).clip(0) / gaps[0], (x - high).clip(0) / gaps[1])
+        return inside / inside.sum(), np.exp(-((1.7 * outward) ** 4))
+
+    def _leak(self, grid: Grid, scheme: Scheme, bound: Array, scales: Array) -> float:
+        """The share of the answer that is due to paths which reach a cut.
+
+        It is what the expectation of a `bound` on |f| loses when the cuts absorb.
+        """
+        tol = self.solver.accuracy.cut * _SLACK / 8
+        (kept, first), (left, second) = (
+            self._carry(grid, scheme, bound, tol, open_cuts) for open_cuts in (False, True)
+        )
+        # By straight lines: a high-order stencil would reach out to the cut itself.
+        plain = Grid(dict(zip(grid.names, grid.edges, strict=True)))
+        lost = resample(kept - left, plain, nodes_in(self.region, grid)).reshape(len(kept), -1)
+        return float(((lost.max(axis=1) - 4 * (first + second)) / scales).max(initial=0)) / _SLACK
+
+    def _blame(self, grid: Grid, scheme: Scheme, bound: Array, start: Array) -> Array:
+        """(d, 2): each cut's share of the leak, from where paths that leave `start` go out."""
+        run, solver = self.run, self.solver
+        course = solver.integrate(
+            grid, scheme, start.ravel(), run.t0, run.durations[-1:], 1e-11, open_cuts=True
+        )
+        sizes = [[bound.take(end, a).mean() for end in (0, -1)] for a in range(grid.dimension)]
+        blame = solver.by_side(course.taken, cuts=True) * sizes
+        return np.asarray(blame / max(blame.sum(), 1e-300))

@@ -1,0 +1,80 @@
+"""Mean velocity and effective diffusion against closed forms."""
+
+import numpy as np
+import pytest
+from scipy.special import i0
+
+import fokkerplanck as fp
+
+RING = fp.Box(x=(0, 2 * np.pi), periodic="x")
+
+
+def washboard(force, height, diffusion, domain=RING):
+    return fp.Problem(fp.SDE(lambda x: force - height * np.sin(x), diffusion=diffusion), domain)
+
+
+def check(problem, velocity, diffusion, tol=1e-6, **options):
+    for question, exact in ((fp.mean_velocity, velocity), (fp.effective_diffusion, diffusion)):
+        found = question(problem, **options)
+        assert abs(found - exact) <= found.error <= tol * abs(exact)
+
+
+@pytest.mark.parametrize(
+    ("force", "height", "diffusion", "velocity", "effective"),
+    [
+        (0, 1, 1, 0, 0.6238603604320692),
+        (0, 5, 1, 0, 0.0013476896113540154),
+        (0, 40, 1, 0, i0(40) ** -2),
+        (0.5, 1, 0.5, 0.1755934060369706, 0.4235887974433247),
+        (1.5, 1, 0.5, 1.1942340918968537, 0.768879665774286),
+        (-2, 0, 0.3, -2, 0.3),
+    ],
+)
+def test_washboards(force, height, diffusion, velocity, effective):
+    check(washboard(force, height, diffusion), velocity, effective)
+
+
+def test_a_weak_force_obeys_einsteins_relation():
+    assert fp.mean_velocity(washboard(1e-5, 1, 1)) == pytest.approx(1e-5 / i0(1) ** 2, rel=1e-6)
+
+
+def test_taylor_dispersion_in_a_channel():
+    model = fp.SDE(lambda x, y: (6 * y * (1 - y), 0), diffusion=0.1)
+    check(fp.Problem(model, fp.Box(x=(0, 1), y=(0, 1), periodic="x")), 1, 0.1 + 1 / (210 * 0.1))
+
+
+def test_a_particle_with_inertia_under_a_constant_force():
+    box = fp.Box(x=(0, 1), v=(-np.inf, np.inf), periodic="x")
+    check(fp.Problem(fp.Kramers(lambda x: -3 * x, friction=2), box), 1.5, 0.5)
+
+
+def test_three_dimensions():
+    box = fp.Box(x=(0, 2 * np.pi), y=(-1, 1), z=(0, 1), periodic="x")
+    problem = fp.Problem(fp.Langevin(lambda x, y, z: np.cos(x) + y * z), box)
+    check(problem, 0, i0(1) ** -2, tol=1e-4)
+
+
+def test_one_of_several_periodic_axes():
+    model = fp.SDE([1, 2], diffusion=[3, 4])
+    problem = fp.Problem(model, fp.Box(x=(0, 1), y=(0, 1), periodic=["x", "y"]))
+    check(problem, 2, 4, axis="y")
+    with pytest.raises(ValueError, match="axis="):
+        fp.mean_velocity(problem)
+
+
+def test_the_error_on_a_grid_is_measured_on_request():
+    problem = washboard(1.5, 1, 0.5, fp.Grid(x=(0, 2 * np.pi, 100), periodic="x"))
+    assert fp.effective_diffusion(problem).error is None
+    found = fp.effective_diffusion(problem, estimate_error=True)
+    assert abs(found - 0.768879665774286) <= found.error < 3e-3
+
+
+def test_problems_without_a_long_run_are_refused():
+    with pytest.raises(ValueError, match="periodic axis"):
+        fp.mean_velocity(washboard(1, 1, 1, fp.Box(x=(0, 1))))
+    with pytest.raises(ValueError, match="unknown axis"):
+        fp.mean_velocity(washboard(1, 1, 1), axis="y")
+    with pytest.raises(ValueError, match="mass is lost"):
+        fp.effective_diffusion(washboard(1, 1, 1).replace(killing=1))
+    with pytest.raises(ValueError, match="depend on time"):
+        fp.mean_velocity(fp.Problem(fp.SDE(lambda t: np.cos(t), noise=1), RING))
