@@ -156,10 +156,23 @@ class GradedAxis(Axis):
 
     @cached_property
     def volumes(self) -> Array:
+        grading = self.grading
+        if all(grading.quiet) and not grading.even and not grading.breaks:
+            # The map's own slope, with which a sum over the cells is exact to every order.
+            cells = self.size / np.ptp(grading.stretch(grading.knots))
+            return np.asarray(1 / (cells * grading.density(self.centres)))
         if not any(self.powers):
             return self.widths
         nodes, weights = self.rule(self.edges[:-1], self.edges[1:], 8)
         return np.asarray((weights * self.weight(nodes)).sum(axis=1) / self.weight(self.centres))
+
+    @cached_property
+    def crowding(self) -> Array:
+        """The slope of the log of the number of cells for each unit of length."""
+        ahead, behind = (self.centres + step * self.widths for step in (1e-4, -1e-4))
+        return np.asarray(
+            np.log(self.grading.density(ahead) / self.grading.density(behind)) / (ahead - behind)
+        )
 
     def stencil(self, x: Array) -> tuple[Array, Array]:
         grading = self.grading

@@ -13,9 +13,10 @@ import scipy.sparse
 from fokkerplanck.discretisation.fluxes import fitted_flux, plain_flux, wall_rates
 from fokkerplanck.discretisation.jumps import Jumps, cells_along
 from fokkerplanck.discretisation.landscape import Landscape
-from fokkerplanck.discretisation.scheme import Scheme
-from fokkerplanck.discretisation.tensor import cross_terms
+from fokkerplanck.discretisation.scheme import WIDTHS, Scheme
+from fokkerplanck.discretisation.tensor import cross_terms, wide_cross_terms
 from fokkerplanck.discretisation.transport import transport
+from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.chain import Chain
 from fokkerplanck.problem import Absorbing, Coefficient, Problem, Robin
 from fokkerplanck.problem.dynamics import KramersDynamics
@@ -101,20 +102,37 @@ def assemble(
                 sinks[side], speeds[side] = cut_name(axis.name, side), np.inf
             if at_wall and not isinstance(wall, Absorbing) and axis.powers[side > 0] is None:
                 closed.append((a, side, speeds.get(side, 0.0)))
+        if scheme.noiseless[a] and landscape.diffusivities[a].any():
+            raise AccuracyError(
+                f"the noise along {axis.name} acts too briefly, or in too small a place, to be "
+                "found unaided. Name where it begins and ends with breaks=."
+            )
         if scheme.noiseless[a]:
-            transport(jumps, landscape, a, flux == "upwind", sinks, mirrors)
+            transport(
+                jumps,
+                landscape,
+                a,
+                WIDTHS[flux],
+                whole=flux == "ninth",
+                sinks=sinks,
+                mirrors=mirrors,
+            )
             continue
         if flux == "fitted":
             fitted_flux(jumps, landscape, a)
+        elif flux == "ninth":
+            transport(jumps, landscape, a, WIDTHS[flux], whole=True)
         elif flux == "fifth":
             plain_flux(jumps, landscape, a, "none")
-            transport(jumps, landscape, a, False, {}, {})
+            transport(jumps, landscape, a, WIDTHS[flux])
         else:
             plain_flux(jumps, landscape, a, flux)
         for side, sink in sinks.items():
             rates = wall_rates(landscape, a, side, speeds[side], flux == "fitted")
             jumps.drain(sink, cells_along(a, [0 if side < 0 else -1]), rates)
-    if not dynamics.diagonal:
+    if not dynamics.diagonal and scheme.wide:
+        wide_cross_terms(jumps, landscape, WIDTHS["ninth"])
+    elif not dynamics.diagonal:
         cross_terms(jumps, landscape, closed)
     if problem.killing:
         jumps.drain("killing", (), _non_negative(problem.killing, grid, t))

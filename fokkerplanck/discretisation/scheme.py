@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,7 +12,8 @@ from fokkerplanck.discretisation.landscape import is_reversible
 from fokkerplanck.problem import Absorbing, Problem
 from grids import Grid
 
-Flux = Literal["fitted", "central", "upwind", "fifth"]
+Flux = Literal["fitted", "central", "upwind", "fifth", "ninth"]
+WIDTHS = {"upwind": 1, "fifth": 3, "ninth": 5}  # cells on either side
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Scheme:
     reversible: bool
     powers: tuple[int, ...]
 
+    @property
+    def wide(self) -> bool:
+        """Whether every term is of ninth order."""
+        return "ninth" in self.fluxes
+
 
 def choose_scheme(
     problem: Problem,
@@ -32,11 +38,13 @@ def choose_scheme(
     *,
     monotone: bool = False,
     clear: Sequence[bool] | None = None,
+    swift: Collection[int] = (),
 ) -> Scheme:
     """The scheme for coefficients as they are at `times`.
 
     `clear` says for each axis that next to no mass comes near its walls. Without it the cells
-    are the user's, and every axis with noise gets non-negative rates.
+    are the user's, and every axis with noise gets non-negative rates. Along the `swift` axes mass
+    travels many cells before noise spreads it over one, and fitted fluxes would smear it.
     """
     dynamics, d = problem.dynamics, grid.dimension
     monotone |= problem.scheme == "monotone"
@@ -55,9 +63,10 @@ def choose_scheme(
     fluxes: list[Flux] = []
     for a, axis in enumerate(grid.axes):
         singular = axis.powers != (None, None)
+        fits = (reversible or d == 1) and a not in swift
         if noiseless[a]:
             fluxes.append("upwind" if monotone else "fifth")
-        elif positive[a] and (reversible or d == 1 or monotone or singular or clear is None):
+        elif positive[a] and (fits or monotone or singular or clear is None):
             fluxes.append("fitted")
         elif monotone or clear is None:
             fluxes.append("upwind")
@@ -65,7 +74,12 @@ def choose_scheme(
             smooth = clear[a] and not axis.seams and not problem.inside
             fluxes.append("fifth" if smooth else "central")
 
+    reversible &= set(fluxes) == {"fitted"}
     touched = [not (clear and clear[a]) and not axis.periodic for a, axis in enumerate(grid.axes)]
+    plain = not any(axis.seams or axis.powers != (None, None) for axis in grid.axes)
+    if clear and "fifth" in fluxes and plain and not (any(touched) or returning or problem.inside):
+        # Nothing holds the order down, so there is next to nothing to extrapolate.
+        return Scheme(("ninth",) * d, tuple(noiseless.tolist()), False, (9,))
     opened = {name[:-1] for name in problem.open_walls}
     uneven = returning or bool(problem.inside)
     for a, (axis, flux) in enumerate(zip(grid.axes, fluxes, strict=True)):
@@ -74,6 +88,8 @@ def choose_scheme(
         uneven |= not exact and (bool(axis.seams) or (touched[a] and axis.name in opened))
         uneven |= bool(axis.seams) and not dynamics.diagonal
     powers = (2, 3, 4, 5) if uneven else (2, 4, 5, 6) if "fifth" in fluxes else (2, 4, 6, 8)
+    if (np.array(touched) & noiseless).any():
+        powers = (2,)  # the solution is not smooth where paths graze the wall
     if "upwind" in fluxes or (monotone and not dynamics.diagonal):
         powers = (1, 2, 3)
     return Scheme(tuple(fluxes), tuple(noiseless.tolist()), reversible, powers)

@@ -13,6 +13,7 @@ import numpy as np
 
 from fokkerplanck.discretisation.jumps import Jumps
 from fokkerplanck.discretisation.landscape import Landscape
+from fokkerplanck.discretisation.transport import second_difference
 from grids import Array, Axis
 
 
@@ -23,6 +24,26 @@ def cross_terms(jumps: Jumps, landscape: Landscape, closed: list[tuple[int, int,
     for wall in closed:
         for b in set(range(landscape.grid.dimension)) - {wall[0]}:
             _wall_strip(jumps, landscape, b, *wall)
+
+
+def wide_cross_terms(jumps: Jumps, landscape: Landscape, width: int) -> None:
+    """Add 2Dᵢⱼ∂ᵢ∂ⱼf for i < j by wide differences along the same lines, where no wall matters."""
+    grid = landscape.grid
+    tensor = landscape.dynamics.diffusion(landscape.points, landscape.t)
+    for a, b in itertools.combinations(range(grid.dimension), 2):
+        area = landscape.line(a, grid.axes[a].volumes) * landscape.line(b, grid.axes[b].volumes)
+        mixed, square = tensor[a, b] / area, _square(tensor, a, b, tensor[a, b]) / area
+        lines = {(1, 1): (square + mixed) / 2, (1, -1): (square - mixed) / 2}
+        lines |= {(1, 0): -square, (0, 1): -square}
+        for (along, across), rates in lines.items() if mixed.any() else ():
+            for k, weight in second_difference(width).items():
+                offset = np.add(jumps.unit(a, k * along), jumps.unit(b, k * across))
+                jumps.add(offset.tolist(), weight * rates)
+
+
+def _square(tensor: Array, a: int, b: int, mixed: Array) -> Array:
+    """ρ² times the geometric mean of the two diffusivities."""
+    return np.asarray(mixed**2 / np.maximum(np.sqrt(tensor[a, a] * tensor[b, b]), 1e-300))
 
 
 def _corners(
@@ -38,7 +59,7 @@ def _corners(
             mixed = mixed - _strip(landscape, n, side) * _slant(tensor, a, n) * tensor[n, b]
     if not mixed.any():
         return
-    square = mixed**2 / np.maximum(np.sqrt(tensor[a, a] * tensor[b, b]), 1e-300)
+    square = _square(tensor, a, b, mixed)
     present = _has_next(landscape, a) * _has_next(landscape, b)
     area = landscape.line(a, grid.axes[a].volumes) * landscape.line(b, grid.axes[b].volumes)
     links = {((0, 0), (1, 1)): (square + mixed) / 2, ((1, 0), (0, 1)): (square - mixed) / 2}

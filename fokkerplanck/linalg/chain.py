@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -73,14 +73,26 @@ class Chain:
         return not self.lossy.any()
 
     @cached_property
-    def radius(self) -> float:
-        """Gershgorin's bound on the size of any eigenvalue."""
-        total = np.abs(self.leaks) * bool(self.returns)
+    def paces(self) -> Array:
+        """The sum of the sizes of the entries in each state's row."""
+        total: Array = np.abs(self.leaks) * bool(self.returns)
         for band in self.bands:
             total = total + np.abs(band)
         if self.links is not None:
             total += abs(self.links).sum(axis=1)
-        return float(total.max())
+        return total
+
+    @cached_property
+    def radius(self) -> float:
+        """Gershgorin's bound on the size of any eigenvalue."""
+        return float(self.paces.max())
+
+    def slowed(self, limit: float) -> Chain:
+        """The same chain, but that time passes more slowly in states whose pace is over `limit`."""
+        factors = limit / np.maximum(self.paces, limit)
+        links = None if self.links is None else (self.links * factors[:, None]).tocsr()
+        exits = None if self.exits is None else (self.exits * factors).tocsr()
+        return replace(self, bands=self.bands * factors, links=links, exits=exits)
 
     @cached_property
     def forward(self) -> Stencil:

@@ -30,11 +30,13 @@ def chebyshev(
     tol: float,
     fed: bool,
     report: Callable[[float], None],
+    penalty: Array | None = None,
 ) -> Leg | None:
     """exp(tA) `vector` at rising times or, if `fed`, its integral over time.
 
     Eigenvalues off the real axis make the terms grow. The series still converges, but if it
     would take too long or cancel too much, the result is None and a shorter leg is needed.
+    `penalty` is an error for each unit of mass and time in each state.
     """
     radius, size = flow.chain.radius, len(vector)
     scale = float(flow.norm(vector)) * (times[-1] if fed else 1.0)
@@ -42,15 +44,16 @@ def chebyshev(
     series = _bessel_series(times * (radius / 2), limit + 1)
     if fed:
         series = _integrated(series, radius)
-    gathered = _integrated(series, radius) if flow.sinks else series
+    gathered = _integrated(series, radius)
     series[:, 0] /= 2
-    if flow.sinks:
-        gathered[:, 0] /= 2
+    gathered[:, 0] /= 2
     tails = np.cumsum(series[:, ::-1], axis=1)[:, ::-1].max(axis=0)
+    if penalty is not None:
+        series = np.concatenate([series, gathered[-1:]])
 
-    rows = max(3, min(32, _BUFFER // size))
+    rows = max(3, min(32 if limit > 200 else 8, _BUFFER // size))
     terms = np.zeros((rows, size))
-    states, taken = np.zeros((len(times), size)), np.zeros((len(times), flow.sinks))
+    states, taken = np.zeros((len(series), size)), np.zeros((len(times), flow.sinks))
     cancellation = 0.0
     with flow.operator.recurrence(4 / radius, 2.0) as step, np.errstate(all="ignore"):
         terms[0] = vector
@@ -65,7 +68,7 @@ def chebyshev(
             dgemm(1.0, terms.T, series[:, block].T, 1.0, states.T, overwrite_c=True)
             if flow.sinks:
                 taken += gathered[:, block] @ flow.outflow(terms)
-            if rows < 8 and (k + 1) // rows % 4:
+            if rows < 8 and limit > 200 and (k + 1) // rows % 4:
                 continue
             largest = max(float(flow.norm(terms[-1])), float(flow.norm(vector)) if k < 32 else 0)
             cancellation = max(cancellation, largest * tails[k + 1 - rows])
@@ -74,7 +77,9 @@ def chebyshev(
                 return None
             truncation = 4 * largest * tails[k + 1]
             if truncation < tol / 2 and tails[k + 1] < 1e-3 * tails[0]:
-                return Leg(states, taken, np.full(len(times), truncation + rounding), k)
+                error = truncation + rounding
+                error += 0 if penalty is None else float(np.abs(states[-1]) @ penalty)
+                return Leg(states[: len(times)], taken, np.full(len(times), error), k)
             report(min(2 * k / limit, 1.0))
     return None
 

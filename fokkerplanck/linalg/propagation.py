@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,14 +18,19 @@ from grids import Array
 
 _WINDOW = 32  # the ratio of last to first time that one shift serves
 _LONG_SERIES = 2500  # terms beyond which repeating a shorter series inside Arnoldi is cheaper
-_MAX_LEGS = 5_000
+_MAX_LEGS = 50_000
+_LONG_RUN = 2e4  # jumps from the fastest state, beyond which it pays to watch for equilibrium
+_MARGIN = 4.0  # how much later than a coarse grid a fine one may reach it
+_NOTCH = 1.2  # the ratio between the radii to which a chain may be slowed
 
 
 @dataclass
 class Habit:
     """What one integration has learnt that the next, on a finer grid, can begin with."""
 
-    reach: float = math.inf  # the longest leg of a series that has worked
+    leg: float = math.inf  # the longest leg of a series that has worked, times the radius
+    reach: float = math.inf  # the same for Arnoldi's method at the start, as a time
+    settled: float = math.inf  # a time by which equilibrium was reached
     basis: int = 0  # the size of Arnoldi basis that was needed
 
 
@@ -42,12 +47,30 @@ def propagate(
     `tol` is relative to the size of what is put in; the errors that come back are absolute.
     """
     habit = habit or Habit()
-    free = _homogeneous(flow, vector, times, tol, habit)
+    long = flow.chain.dimension > 1 and times[-1] * flow.chain.radius > _LONG_RUN
+    settling = long and flow.balance and not flow.chain.sinks
+    free = (_settling if settling else _homogeneous)(flow, vector, times, tol, habit)
     if source is None:
         return free
     # Once mass leaves, far less is present than was put in: the bound follows what is present.
     fed = _homogeneous(flow, source, times, tol, habit, fed=True)
     return Leg(free.states + fed.states, free.taken + fed.taken, free.errors + fed.errors)
+
+
+def _settling(flow: Flow, vector: Array, times: Array, tol: float, habit: Habit) -> Leg:
+    """Skip the times at which a coarser grid had long since reached equilibrium."""
+    limit, allowed = flow.limit(vector), tol * float(flow.norm(vector))
+    moving = times[times < _MARGIN * habit.settled]
+    states, errors = np.tile(limit, (len(times), 1)), np.full(len(times), 1e-3 * allowed)
+    if not moving.size:
+        return Leg(states, np.zeros((len(times), 0)), errors)
+    watched = np.union1d(moving, moving[moving * flow.chain.radius > _LONG_RUN][:1] / _MARGIN)
+    leg = _homogeneous(flow, vector, watched, tol, habit)
+    arrived = watched[flow.norm(leg.states - limit) < allowed]
+    habit.settled = float(arrived.min(initial=habit.settled))
+    rows = np.searchsorted(watched, moving)
+    states[: len(rows)], errors[: len(rows)] = leg.states[rows], leg.errors[rows]
+    return Leg(states, np.zeros((len(times), 0)), errors, leg.work)
 
 
 def _homogeneous(
@@ -89,11 +112,7 @@ def _homogeneous(
                 f"time integration stalled at {now:g} of {times[-1]:g}: the drift carries the "
                 "density round far faster than noise spreads it. Ask for a shorter time."
             )
-    if len(pieces) == 1:
-        return pieces[0]
-    parts = [[piece.states, piece.taken, piece.errors] for piece in pieces]
-    states, taken, errors = map(np.concatenate, zip(*parts, strict=True))
-    return Leg(states, taken, errors)
+    return replace(Leg.joined(pieces), work=round(stepper.work * chain.bands.size))
 
 
 class _Stepper:
@@ -101,9 +120,13 @@ class _Stepper:
 
     def __init__(self, flow: Flow, habit: Habit, tol: float) -> None:
         self.flow, self.habit, self.tol = flow, habit, tol
-        self.reach = math.inf  # for Arnoldi; the series keeps its own in `habit`
+        self.reach = habit.reach
         self.stride = 1000 / flow.chain.radius
         self.report = lambda span: None
+        self.slow: tuple[Flow, Array | None] = flow, None  # for the series, with its penalty
+        self.slowest = 0.0  # a radius that has proved too small for it
+        self.spent = 0  # terms of the series since Arnoldi's method was last tried
+        self.work = 0.0
 
     def advance(self, vector: Array, ahead: Array, tol: float, fed: bool) -> tuple[Array, Leg]:
         """Some leading times of `ahead`, or an earlier one, and the solution at them."""
@@ -111,19 +134,18 @@ class _Stepper:
         if not self.flow.norm(vector) > 1e-200:
             zeros = np.zeros((len(ahead), len(vector) + self.flow.sinks))
             return ahead, Leg(zeros[:, : len(vector)], zeros[:, len(vector) :], zeros[:, 0])
-        for _ in range(40):
-            series = self._series_terms(ahead[-1])
+        for _ in range(60):
             accurate = EPSILON * chain.radius * ahead[-1] / 8 < self.tol / 2
-            if factorable(chain) and (not accurate or self._implicit_terms(ahead) < series):
-                spans = _within(ahead, min(self.reach, _WINDOW * ahead[0]))
-                step = math.sqrt(spans[0] * spans[-1]) / (8 if self.reach == math.inf else 24)
-                transform = shift_and_invert(self.flow, step, self.tol * step / spans[-1] / 4)
-                found = self._krylov(transform, vector, spans, tol, fed)
-                if found is None:
-                    self.reach = spans[0] / 4
-                elif found[1].work < 50:
-                    self.reach *= 2
-            elif self._series_terms(ahead[0]) > _LONG_SERIES and ahead[0] > 300 * self.stride:
+            if self.spent > 2 * _cost_ratio(chain):
+                # Once a flow has lost its fine structure, one leg may reach any time.
+                self.reach, self.spent = 8 * self.reach, 0
+            if factorable(chain) and self._implicit_is_cheaper(ahead, accurate):
+                found = self._implicit(vector, ahead, tol, fed)
+            elif (
+                self._series_terms(ahead[0]) > _LONG_SERIES
+                and ahead[0] > 300 * self.stride
+                and not factorable(chain)
+            ):
                 found = self._krylov(self._stride_transform(), vector, ahead, tol, fed)
                 if found is None:
                     self.stride *= 6
@@ -138,28 +160,73 @@ class _Stepper:
         )
 
     def _series_terms(self, duration: float) -> float:
-        legs = max(1.0, duration / self.habit.reach)
-        return legs * term_count(self.flow.chain.radius, duration / legs, self.tol)
+        radius = self.slow[0].chain.radius
+        legs = max(1.0, duration * radius / self.habit.leg)
+        return legs * term_count(radius, duration / legs, self.tol) * (1 + (legs > 1))
 
-    def _implicit_terms(self, ahead: Array) -> float:
-        """What shift-and-invert costs, counted in terms of the series."""
-        chain = self.flow.chain
-        if chain.dimension == 1:
-            return 0.0
+    def _implicit_is_cheaper(self, ahead: Array, accurate: bool) -> bool:
+        cost = _cost_ratio(self.flow.chain)
+        if self.reach < ahead[0]:
+            return cost < self._series_terms(self.reach)
+        if not accurate or self.flow.chain.dimension == 1:
+            return True
         windows = 1 + math.log(ahead[-1] / ahead[0]) // math.log(_WINDOW)
         legs = max(windows, ahead[-1] / self.reach)
-        legs *= 1 if self.habit.reach == math.inf else 3  # rotation needs a large basis too
-        return legs * _cost_ratio(chain)
+        legs *= 1 if self.habit.leg == math.inf else 3  # rotation needs a large basis too
+        return legs * cost < self._series_terms(ahead[-1])
 
-    def _series(
+    def _implicit(
         self, vector: Array, ahead: Array, tol: float, fed: bool
     ) -> tuple[Array, Leg] | None:
-        spans = _within(ahead, self.habit.reach)
-        leg = chebyshev(self.flow, vector, spans, tol, fed, lambda f: self.report(f * spans[-1]))
+        spans = _within(ahead, min(self.reach, _WINDOW * ahead[0]))
+        step = math.sqrt(spans[0] * spans[-1]) / (8 if self.reach == math.inf else 24)
+        transform = shift_and_invert(self.flow, step, self.tol * step / spans[-1] / 4)
+        found = self._krylov(transform, vector, spans, tol, fed)
+        self.spent, self.work = 0, self.work + _cost_ratio(self.flow.chain)
+        if found is None:
+            self.reach = spans[0] / (4 if self.flow.chain.radius * spans[0] < 1e6 else 100)
+            self.habit.reach = min(self.habit.reach, self.reach)
+        elif found[1].work < 50:
+            self.reach *= 2 if found[1].work > 30 else 30
+        return found
+
+    def _series(
+        self, vector: Array, ahead: Array, tol: float, fed: bool, exactly: bool = False
+    ) -> tuple[Array, Leg] | None:
+        if self.habit.leg < math.inf and not (fed or exactly or self.flow.backward):
+            self._slow_down(np.abs(vector), tol)
+        flow, penalty = (self.flow, None) if exactly else self.slow
+        radius = flow.chain.radius
+        spans = _within(ahead, self.habit.leg / radius)
+        leg = chebyshev(
+            flow, vector, spans, tol, fed, lambda f: self.report(f * spans[-1]), penalty
+        )
         if leg is None:
-            self.habit.reach = spans[-1] / 2.5
+            length = spans[-1] * radius
+            self.habit.leg = min(length / (3 if length > 300 else 1.4), 3000)
+            return None
+        self.spent, self.work = self.spent + leg.work, self.work + leg.work
+        if penalty is not None and leg.errors[-1] > 4 * tol:
+            self.slowest = radius
             return None
         return spans, leg
+
+    def _slow_down(self, masses: Array, tol: float) -> None:
+        """Short legs cost in proportion to the fastest rate, which is often where no mass is."""
+        chain = self.flow.chain
+        notches = np.log(chain.radius / np.maximum(chain.paces, chain.radius / 1e4)) / math.log(
+            _NOTCH
+        )
+        # The mass in all states that each further notch would slow.
+        slowed = np.cumsum(np.bincount(notches.astype(np.intp), masses))
+        allowed = int(np.count_nonzero(slowed * self.habit.leg < tol))
+        limit = max(chain.radius / _NOTCH**allowed, self.slowest * _NOTCH)
+        if not 1 / _NOTCH**1.5 < limit / self.slow[0].chain.radius < 1.01:
+            slow = (
+                replace(self.flow, chain=chain.slowed(limit)),
+                np.maximum(chain.paces - limit, 0) / 2,
+            )
+            self.slow = slow if limit < chain.radius else (self.flow, None)
 
     def _krylov(
         self, transform: Transform, vector: Array, spans: Array, tol: float, fed: bool
@@ -182,7 +249,7 @@ class _Stepper:
             state, taken, left = vector, np.zeros(flow.sinks), stride
             while left > 0:
                 tol = 1e-14 * float(flow.norm(vector))
-                if found := self._series(state, np.array([left]), tol, False):
+                if found := self._series(state, np.array([left]), tol, False, exactly=True):
                     spans, leg = found
                     state, taken, left = leg.states[0], taken + leg.taken[0], left - spans[0]
             return state, taken
@@ -194,6 +261,8 @@ class _Stepper:
 def _cost_ratio(chain: Chain) -> float:
     """The cost of one factorisation and its solves over that of one matrix–vector product."""
     width = len(chain.offsets) / (2 * chain.dimension + 1)
+    if chain.dimension == 1:
+        return 1500.0
     if chain.dimension == 2:
         return width**2 * (250 + 7 * math.sqrt(chain.size))
     return width**2 * (300 + chain.size / 1.5)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.linalg.lapack import dgttrs
-from scipy.sparse.linalg import splu
+from scipy.linalg.lapack import dgttrs, zgttrf, zgttrs
+from scipy.sparse.linalg import bicgstab, splu
 
 from fokkerplanck.linalg.chain import EPSILON, Chain
 from grids import Array
@@ -40,12 +40,41 @@ def resolvent(
     elif rounding > accuracy:
         solve, rounding = _subtraction_free(chain, shift, backward), EPSILON
     else:
-        factors = _superlu(shift * scipy.sparse.eye_array(chain.size) - chain.forward.sparse())
+        solve = _sparse_lu(chain, shift, backward)
+    return (_with_returns(chain, solve, shift, backward) if chain.returns else solve), rounding
+
+
+def rough_resolvent(chain: Chain, shift: complex, backward: bool) -> Solve:
+    """(shift − A)⁻¹ on complex vectors, well enough to drive an iteration, and quick to set up."""
+    if is_tridiagonal(chain):
+        stay, up, down = chain.bands
+        factors, transpose = zgttrf(-up[:-1], shift - stay, -down[1:])[:5], "NT"[backward]
 
         def solve(vector: Array) -> Array:
-            return np.asarray(factors.solve(vector, "T" if backward else "N"))
+            return np.asarray(zgttrs(*factors, vector, transpose)[0])
 
-    return (_with_returns(chain, solve, shift, backward) if chain.returns else solve), rounding
+    elif chain.dimension == 1 or (chain.dimension == 2 and chain.radius > 20 * abs(shift)):
+        solve = _sparse_lu(chain, complex(shift), backward)
+    else:
+        matrix = _shifted(chain, complex(shift))
+        matrix = matrix.T if backward else matrix
+        jacobi = scipy.sparse.diags_array(1 / (shift - chain.bands[0]))
+
+        def solve(vector: Array) -> Array:
+            # Scaled, because the method's tests for breakdown are absolute.
+            size = float(np.abs(vector).max()) or 1.0
+            return np.asarray(size * bicgstab(matrix, vector / size, rtol=3e-3, M=jacobi)[0])
+
+    return _with_returns(chain, solve, shift, backward) if chain.returns else solve
+
+
+def _shifted(chain: Chain, shift: complex) -> Any:
+    return shift * scipy.sparse.eye_array(chain.size, format="csc") - chain.forward.sparse().tocsc()
+
+
+def _sparse_lu(chain: Chain, shift: complex, backward: bool) -> Solve:
+    factors = _superlu(_shifted(chain, shift))
+    return lambda vector: factors.solve(vector, "NT"[backward])
 
 
 def _superlu(matrix: Any) -> Any:
@@ -90,7 +119,7 @@ def _subtraction_free(chain: Chain, shift: float, backward: bool) -> Solve:
     return solve
 
 
-def _with_returns(chain: Chain, solve: Solve, shift: float, backward: bool) -> Solve:
+def _with_returns(chain: Chain, solve: Solve, shift: complex, backward: bool) -> Solve:
     """Woodbury's formula for the rank-one terms that put mass back."""
     laws, exits = (np.array(part) for part in zip(*chain.forward.couplings, strict=True))
     inner, probe = (exits, laws) if backward else (laws, exits)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,11 @@ class Stencil:
 
     def sparse(self) -> Any:
         """The matrix without its couplings."""
-        matrix = scipy.sparse.dia_array((self.data, self.offsets), (self.size, self.size))
-        return matrix if self.strays is None else matrix.tocsr() + self.strays
+        return self._diagonals if self.strays is None else self._diagonals.tocsr() + self.strays
+
+    @cached_property
+    def _diagonals(self) -> Any:
+        return scipy.sparse.dia_array((self.data, self.offsets), (self.size, self.size))
 
     def transposed(self) -> Stencil:
         data = np.array([np.roll(row, -k) for row, k in zip(self.data, self.offsets, strict=True)])
@@ -47,8 +51,12 @@ class Stencil:
         return Stencil(-self.offsets, data, strays, tuple(pair[::-1] for pair in self.couplings))
 
     def __matmul__(self, vector: Array) -> Array:
-        product = self.sparse() @ vector
-        return np.asarray(product + sum(col * (row @ vector) for col, row in self.couplings))
+        product: Array = self._diagonals @ vector
+        if self.strays is not None:
+            product += self.strays @ vector
+        for column, row in self.couplings:
+            product += column * (row @ vector)
+        return product
 
     @contextmanager
     def recurrence(self, scale: float, shift: float) -> Iterator[Step]:

@@ -102,6 +102,30 @@ class Coefficient:
             raise ValueError(f"{self.name} is {values[bad][0]}{where}; it must be finite")
         return values
 
+    def history(self, points: Points, times: Array) -> Array:
+        """The unchecked values at flat `points`, in one row for each of the flat `times`."""
+
+        def one_by_one(some: Array) -> Array:
+            return np.array([self(points, t, checked=False).ravel() for t in some.tolist()])
+
+        count = len(points[0]) if self.spatial else 1
+        values = np.empty((*self.shape, len(times) * count))
+        rows = max(1, _CHUNK // count)
+        try:
+            for first in range(0, len(times), rows):
+                some = times[first : first + rows]
+                tiled = [np.tile(x, len(some)) for x in points[: len(self.names)]]
+                with np.errstate(all="ignore"):
+                    result = self.call(tiled, np.repeat(some, count))
+                _fill(values[..., first * count : (first + rows) * count], result)
+        except (TypeError, ValueError, IndexError):
+            # Users are promised one time in each call, and may write `if t < 1`.
+            return one_by_one(times)
+        table = np.moveaxis(values.reshape(-1, len(times), count), 1, 0).reshape(len(times), -1)
+        probes = [0, len(times) // 3, -1]
+        agrees = np.allclose(table[probes], one_by_one(times[probes]), 1e-9, 0, equal_nan=True)
+        return table if agrees else one_by_one(times)
+
     def describe(self, mask: Array, points: Points, t: float) -> str:
         """The words " at (x=..., t=...)" for the first point in `mask`."""
         parts = []

@@ -27,7 +27,12 @@ _OFFSETS = np.geomspace(1 / FAR, FAR, 640)
 
 
 def spans_for_run(
-    problem: Problem, seeds: Sequence[Seed], t0: float, first: float, last: float, depth: float
+    problem: Problem,
+    seeds: Sequence[Seed],
+    times: Sequence[float],
+    first: float,
+    last: float,
+    depth: float,
 ) -> list[Span]:
     """For mass that sets out from `seeds` and is looked at after durations `first` to `last`."""
     spans = spans_of(problem.box)
@@ -35,9 +40,15 @@ def spans_for_run(
         for span, pair in zip(spans, seed.hull, strict=True):
             span.cover(*pair, keep=True)
     anchor = np.array([places[lengths.argmin()] for places, lengths in seeds[0].needs])
-    spread = np.nan_to_num(
-        problem.dynamics.diffusivities(anchor[:, None], t0, checked=False)
-    ).ravel()
+    spreads = [problem.dynamics.diffusivities(anchor[:, None], t, checked=False) for t in times]
+    totals = np.nan_to_num(spreads).sum(axis=(1, 2))
+    # Noise may set in late; the survey corrects what one instant gets wrong.
+    instant = int(np.argmax(totals > 0))
+    t0, spread = times[instant], np.nan_to_num(spreads[instant]).ravel()
+    if not spread.all():
+        # Axes feed each other, which no one line shows for long. Trials take it from there.
+        last = min(last, _turning_time(problem, anchor, spans, t0) / 2)
+        first = min(first, 4 * last)
     widths = np.sqrt(2 * np.abs(spread) * first)
     for a, span in enumerate(spans):
         length = span.bounds[1] - span.bounds[0]
@@ -179,6 +190,17 @@ def _mark_singular(
         span.ends[side] = bound + 1e-2 * (inner - bound)
     if span.keep[side] != bound and (2 * side - 1) * (span.keep[side] - span.ends[side]) > 0:
         span.ends[side] = span.keep[side]
+
+
+def _turning_time(problem: Problem, anchor: Array, spans: list[Span], t: float) -> float:
+    """The time in which the drift, linearised about `anchor`, changes."""
+    steps = np.array([np.ptp(span.ends) / 8 for span in spans])
+    steps = np.where(steps > 0, steps, 1e-4 * np.where(anchor, np.abs(anchor), 1))
+    points = anchor[:, None] + np.concatenate([np.diag(steps), -np.diag(steps)], axis=1)
+    drift = problem.dynamics.drift(list(points), t, list(steps / 100), checked=False)
+    ahead, behind = np.split(np.array(np.broadcast_arrays(*drift, points[0])[:-1]), 2, axis=1)
+    rate = np.abs(np.linalg.eigvals(np.nan_to_num((ahead - behind) / (2 * steps)))).max()
+    return float(1 / rate) if rate else math.inf
 
 
 def _spread_noiseless(

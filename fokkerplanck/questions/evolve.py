@@ -7,16 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from fokkerplanck.discretisation.scheme import Scheme
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem, check_problem, read_times
-from fokkerplanck.questions.covering import spans_for_run
-from fokkerplanck.questions.forward import Forward, Masses
+from fokkerplanck.questions.pilot import LeakError, Pilot, grid_over
 from fokkerplanck.questions.seeds import Seed
-from fokkerplanck.questions.solver import Solver
+from fokkerplanck.questions.solver import Course, Solver
 from fokkerplanck.questions.tails import RunOrigin
-from fokkerplanck.refinement.ladder import MAX_VALUES, Norm, Refined, Resolution, Rung, refine
-from fokkerplanck.refinement.survey import EscapeError, Survey, Trial
+from fokkerplanck.refinement.ladder import (
+    MAX_VALUES,
+    Norm,
+    Refined,
+    Resolution,
+    Rung,
+    first_level,
+    refine,
+)
+from fokkerplanck.refinement.survey import EscapeError, Survey
 from fokkerplanck.results.density import Density
 from fokkerplanck.results.evolution import Evolution, Outflow
 from fokkerplanck.results.integrals import MAX_DEPTH
@@ -104,13 +110,11 @@ class _Run:
             raise TypeError("start is None, which needs a problem with a source")
         self.asked, self.t0 = asked, t0
         self.durations = np.unique(asked[asked > t0] - t0)
-        examined = np.linspace(t0, asked.max(), 7) if problem.time_dependent else [t0]
-        self.solver = Solver(problem, tol, resolution, list(examined))
+        self.solver = Solver(problem, tol, resolution, [t0])
         self.seed = None if start is None else Seed(start, problem, self.solver.accuracy)
         self.mass = self.seed.mass if self.seed else 0.0
-        self.forward = Forward(self.solver, t0, self.durations)
         self.sinks = [*problem.open_walls, *["killing"] * bool(problem.killing)]
-        self.trial: tuple[Grid, Scheme, Masses] | None = None
+        self.pilot = Pilot(self.solver, self.seed, t0, self.durations)
 
     def on_grid(self, grid: Grid) -> Evolution:
         solver = self.solver
@@ -122,10 +126,11 @@ class _Run:
         if not self.durations.size:
             return self._collect([], np.zeros((len(self.sinks) + 1, 0)), grid, None)
         start = self.seed.plain_masses(grid) if self.seed else np.zeros(grid.size)
+        solver.examine(grid, self.t0, self.durations[-1])
         scheme = solver.scheme(grid)
         if any(scheme.noiseless):
-            self._attempt(grid, start)
-        found = self.forward.run(grid, scheme, start, solver.grid_tol)
+            self.pilot.trial(grid, solver.trial_scheme(grid), start)
+        found = solver.integrate(grid, scheme, start, self.t0, self.durations, solver.grid_tol)
         kept, *flows = self._accounts(found)
         profiles = []
         for cells, mass, error in zip(found.cells, kept, found.errors, strict=True):
@@ -136,91 +141,54 @@ class _Run:
         return self._collect(profiles, np.array(flows), grid, None)
 
     def on_box(self) -> Evolution:
-        solver, count = self.solver, len(self.durations)
-        problem, accuracy = solver.problem, solver.accuracy
-        if not count:
-            ends = (
-                self.seed.hull
-                if self.seed
-                else np.nan_to_num(problem.box.bounds, posinf=1, neginf=-1)
-            )
-            pairs = zip(problem.box.names, ends, strict=True)
-            cell = Grid(
-                {
-                    name: (a - 1e-9 * (abs(a) or 1), b + 1e-9 * (abs(b) or 1), 1)
-                    for name, (a, b) in pairs
-                }
-            )
+        solver, problem = self.solver, self.solver.problem
+        if not len(self.durations):
+            cell = grid_over(self.seed.hull if self.seed else problem.box.bounds, problem, 1)
             return self._collect([], np.zeros((len(self.sinks) + 1, 0)), cell, None)
-        seeds = [self.seed] if self.seed else []
-        if problem.source:
-            seeds.append(solver.source_seed())
-        found = solver.survey(
-            lambda: spans_for_run(problem, seeds, self.t0, *self.durations[[0, -1]], solver.depth),
-            lambda grid: self._attempt(grid, self._start(grid)),
-        )
-        scheme = solver.scheme_for(found)
+        guess = self.pilot.guess()
+        try:
+            return self._refine(guess)
+        except LeakError:
+            return self._refine(self.pilot.survey())
+
+    def _refine(self, found: Survey) -> Evolution:
+        solver, pilot, count = self.solver, self.pilot, len(self.durations)
+        problem, scheme = solver.problem, solver.scheme_for(found)
 
         def solve(grid: Grid) -> Rung:
-            if self.trial and self.trial[:2] == (grid, scheme):
-                masses = self.trial[2]
-            else:
-                masses = self.forward.run(grid, scheme, self._start(grid), accuracy.time)
+            masses = pilot.rung(grid, scheme)
             numbers = np.array(self._accounts(masses))
             unseen = np.tile(masses.errors, len(numbers) + 1)
-            return Rung(grid, masses.cells / grid.volumes, numbers.ravel(), unseen)
+            return Rung(grid, masses.cells / grid.volumes, numbers.ravel(), unseen, masses.work)
 
         def finish(result: Refined) -> Evolution:
-            resolution = Resolution(found.layout, result.levels, found.clear)
+            resolution = Resolution(found.layout, result.levels, found.clear, solver.swift)
             kept, *flows = np.maximum(result.value.numbers.reshape(-1, count), 0)
             if not self.sinks and not problem.source:
                 kept = np.full(count, self.mass)
-            worst = replace(result, errors=result.errors.reshape(-1, count).max(axis=0))
+            value = replace(result.value, unseen=np.asarray(result.value.unseen)[:count])
             worst = replace(
-                worst, value=replace(result.value, unseen=np.asarray(result.value.unseen)[:count])
+                result, value=value, errors=result.errors.reshape(-1, count).max(axis=0)
             )
-            profiles = profiles_of(worst, kept, resolution, problem.box, leak)
-            profiles = [
-                self._with_origin(p, t, found)
-                for p, t in zip(profiles, self.durations, strict=True)
-            ]
+            profiles = profiles_of(worst, kept, resolution, problem.box, pilot.cut_error)
+            pairs = zip(profiles, self.durations, strict=True)
+            profiles = [self._with_origin(profile, t, found) for profile, t in pairs]
             return self._collect(profiles, np.array(flows), result.value.grid, resolution)
 
-        leak = 4 * found.leak * self.scale
         return refine(
             solve,
             finish,
             found.layout,
-            accuracy,
+            solver.accuracy,
             powers=scheme.powers,
             norm=_Absolute(self.mass, count),
-            shared=leak,
+            shared=lambda _: pilot.cut_error,
             inherited=self.seed.error if self.seed else 0.0,
             levels=solver.levels,
+            first=first_level(problem.box.dimension, scheme.wide),
         )
 
-    def _start(self, grid: Grid) -> Array:
-        return self.seed.masses(grid) if self.seed else np.zeros(grid.size)
-
-    def _attempt(self, grid: Grid, start: Array) -> Trial:
-        """A trial in which the cuts absorb: what they take bounds the error that they cause."""
-        solver = self.solver
-        scheme, box = solver.trial_scheme(grid), solver.problem.box
-        whole = grid.box.bounds == box.bounds and not any(scheme.noiseless)
-        tol = solver.accuracy.time if whole else min(solver.accuracy.time, solver.accuracy.cut / 4)
-        found = self.forward.run(grid, scheme, start, tol, open_cuts=True)
-        self.trial = (grid, scheme, found) if whole else None
-        self.scale = max(
-            self.mass, found.cells.reshape(len(found.cells), -1).sum(axis=1).max(), 1e-300
-        )
-        leaks = solver.by_side(found.taken, cuts=True) / self.scale
-        solver.refuse_noiseless_walls(grid, leaks)
-        drained = solver.by_side(found.taken, cuts=False) / self.scale
-        picked = np.unique(np.geomspace(1, len(found.cells), 8).round().astype(int) - 1)
-        masses = found.cells / self.scale
-        return Trial(masses[picked], leaks, drained, masses)
-
-    def _accounts(self, found: Masses) -> list[Array]:
+    def _accounts(self, found: Course) -> list[Array]:
         """The mass kept, that through each sink, and that supplied, made to add up exactly."""
         kept = np.maximum(found.cells.reshape(len(found.cells), -1).sum(axis=1), 0)
         taken = {name: np.maximum(found.taken.get(name, 0 * kept), 0) for name in self.sinks}

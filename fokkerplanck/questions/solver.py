@@ -2,26 +2,46 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fokkerplanck.discretisation.generator import Generator, assemble, cut_name
 from fokkerplanck.discretisation.scheme import Scheme, choose_scheme
+from fokkerplanck.linalg.collocation import Instant, Timetable, collocate
+from fokkerplanck.linalg.flow import Flow
+from fokkerplanck.linalg.propagation import Habit, propagate
 from fokkerplanck.problem import Problem, check_problem
+from fokkerplanck.problem.dynamics import KramersDynamics
 from fokkerplanck.questions.covering import probes_of
 from fokkerplanck.questions.seeds import Seed, returning_seeds
+from fokkerplanck.questions.timing import telling_times, timetable
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.features import Probe
 from fokkerplanck.refinement.ladder import Resolution, first_level
 from fokkerplanck.refinement.spans import Span, joined, spans_like
 from fokkerplanck.refinement.survey import EscapeError, Survey, Trial, summary, survey
+from fokkerplanck.refinement.tracking import track
 from fokkerplanck.results.laws import check_near
-from grids import Array, Grid
+from grids import Array, Box, Grid, Layout, lattice
 
 GRID_TOL = 1e-9  # for the linear algebra on a user's cells, where it is the only error we make
+_PECLET = 2.0  # drift × cell over D, beyond which fitted fluxes add a third to the noise
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """For each time: the values in the cells, the mass in each sink and from the source, an error."""
+
+    cells: Array
+    taken: dict[str, Array]
+    supplied: Array
+    errors: Array
+    work: int
 
 
 class Solver:
@@ -39,8 +59,13 @@ class Solver:
         self.grid = problem.domain if isinstance(problem.domain, Grid) else None
         self.returns = returning_seeds(problem, self.accuracy)
         self.resolution = resolution
+        self.tracking, self._alarms = False, 0
+        self.tries = 1.0  # how often mass comes up against a cut
+        self._habits: dict[tuple[Scheme, bool, Box], Habit] = {}
+        self._timetables: dict[tuple[Box, float, float], Timetable] = {}
         if resolution is not None:
             _check_resolution(resolution, problem)
+        self.swift = resolution.swift if resolution else ()
 
     @property
     def depth(self) -> float:
@@ -67,7 +92,7 @@ class Solver:
         return self.problem.replace(domain=self.problem.box)
 
     def scheme(self, grid: Grid, clear: Sequence[bool] | None = None) -> Scheme:
-        return choose_scheme(self.problem, grid, self.times, clear=clear)
+        return choose_scheme(self.problem, grid, self.times, clear=clear, swift=self.swift)
 
     def scheme_for(self, found: Survey) -> Scheme:
         level = first_level(self.problem.box.dimension)
@@ -83,9 +108,78 @@ class Solver:
         when = self.times[0] if t is None else t
         return assemble(self.problem, grid, scheme, when, returns=returns, open_cuts=open_cuts)
 
+    def integrate(
+        self,
+        grid: Grid,
+        scheme: Scheme,
+        vector: Array,
+        t0: float,
+        durations: Array,
+        tol: float,
+        *,
+        backward: bool = False,
+        weights: Array | None = None,
+        open_cuts: bool = False,
+    ) -> Course:
+        """Masses at t0 carried forward by each of the rising, positive `durations`.
+
+        With `backward`, `vector` is a function at each of those times, carried back to t0.
+        `weights` multiply a vector before its error is measured.
+        """
+        sinks: list[str] = []
+
+        def instant(t: float) -> Instant:
+            generator = self.generator(grid, scheme, t, open_cuts)
+            sinks[:] = () if backward else generator.sinks
+            balance = (lambda: generator.log_masses) if generator.reversible else None
+            flow = Flow(generator.chain, backward, weights, balance)
+            return flow, None if backward else generator.source
+
+        if self.problem.time_dependent:
+            table = self._timetable(grid, t0, float(durations[-1]))
+            leg = collocate(instant, vector, t0, durations, tol, table)
+            taken, supplied = leg.taken[:, :-1], leg.taken[:, -1]
+        else:
+            flow, source = instant(t0)
+            habit = self._habits.setdefault((scheme, backward, grid.box), Habit())
+            leg = propagate(flow, vector, durations, tol, source, habit)
+            taken, supplied = leg.taken, durations * (0.0 if source is None else source.sum())
+        by_sink = dict(zip(sinks, taken.T, strict=True))
+        return Course(leg.states.reshape(-1, *grid.shape), by_sink, supplied, leg.errors, leg.work)
+
+    def _timetable(self, grid: Grid, t0: float, duration: float) -> Timetable:
+        key = grid.box, t0, duration
+        if key not in self._timetables:
+            self._timetables[key] = timetable(self.problem, grid, t0, duration)
+        return self._timetables[key]
+
+    def examine(self, grid: Grid, t0: float, duration: float) -> None:
+        """Choose the times at which the coefficients of a run are examined, pulses included."""
+        if self.problem.time_dependent:
+            self.times = telling_times(self._timetable(grid, t0, duration), t0, duration)
+
     def trial_scheme(self, grid: Grid) -> Scheme:
-        """Non-negative rates: they blur a coarse solution, but never make its tails ring."""
+        """Non-negative rates: they blur a coarse solution, but never make its tails ring.
+
+        While mass is being tracked, it is the accurate scheme.
+        """
+        if self.tracking:
+            return self.scheme(grid, [True] * grid.dimension)
         return choose_scheme(self.problem, grid, self.times, monotone=True)
+
+    def swift_axes(self, grid: Grid, masses: Array) -> tuple[int, ...]:
+        """The axes along which drift, on average over any of `masses`, outruns noise in a cell."""
+        dynamics, shares = self.problem.dynamics, np.abs(masses).reshape(len(masses), -1)
+        widths = lattice([axis.widths for axis in grid.axes])
+        swift = set()
+        for t in self.times:
+            drift = dynamics.drift(grid.points, t, [1e-3 * width for width in widths])
+            for a, spread in enumerate(dynamics.diffusivities(grid.points, t)):
+                pair = (np.abs(drift[a]) * widths[a], spread)
+                carried, diffused = (shares @ np.broadcast_to(x, grid.shape).ravel() for x in pair)
+                if ((carried > _PECLET * diffused) & (shares.sum(axis=1) > 1e-3)).any():
+                    swift.add(a)
+        return tuple(sorted(swift))
 
     def survey(
         self,
@@ -100,7 +194,62 @@ class Solver:
             trial = attempt(layout.grid(self.resolution.levels[0]))
             found = summary(layout, trial, spans_like(layout, problem.box), self.accuracy)
             return Survey(layout, found.leak, self.resolution.clear or found.clear, found.needs)
-        spans = guess()
+        spans = self.with_returns(guess())
+        probes = [*probes_of(problem, self.times), *probes]
+        found = self.track(spans, attempt, probes) if self.needs_tracking(spans) else None
+        found = found or survey(spans, attempt, self.accuracy, probes)
+        for coefficient in problem.coefficients:
+            if coefficient.spatial and any(s.is_cut(0) or s.is_cut(1) for s in spans):
+                check_near(coefficient, problem.box, [s.ends for s in spans], t=self.times[0])
+        return self.with_wall_layers(found, spans)
+
+    def needs_tracking(self, spans: list[Span]) -> bool:
+        """Whether an axis has no noise, so that upwinding could heat the mass without bound."""
+        if self.problem.scheme or self.problem.inside or any(any(s.remote) for s in spans):
+            return False
+        nodes = lattice([np.linspace(*span.ends, 9)[1:-1] for span in spans])
+        spreads = [self.problem.dynamics.diffusivities(nodes, t) for t in self.times]
+        return not np.reshape(spreads, (len(spreads), len(spans), -1)).any(axis=(0, 2)).all()
+
+    def track(
+        self,
+        spans: list[Span],
+        attempt: Callable[[Grid], Trial],
+        probes: Sequence[Probe],
+        origins: Sequence[float] | None = None,
+    ) -> Survey | None:
+        """Fit cells by trials with the accurate scheme; `spans` change only if that works."""
+        self.tracking, self._alarms, moved = True, 0, copy.deepcopy(spans)
+        deeper = replace(self.accuracy, aim=self.accuracy.aim / self.tries)
+        try:
+            found = track(moved, attempt, deeper, probes, origins)
+        finally:
+            self.tracking = False
+        if found:
+            spans[:] = moved
+        return found and replace(found, leak=self.accuracy.cut)
+
+    def with_wall_layers(self, found: Survey, spans: list[Span]) -> Survey:
+        """Crowd cells at the walls that `Kramers` mass hits: the density is not smooth there."""
+        dynamics, gradings = self.problem.dynamics, list(found.layout.gradings)
+        for a in range(dynamics.positions if isinstance(dynamics, KramersDynamics) else 0):
+            span, quiet = spans[a], gradings[a].quiet
+            if not found.clear[a]:
+                walls = np.array(span.ends)[~np.array(quiet)]
+                width = float(np.ptp(span.ends)) / 60
+                layers = tuple((wall, width, 3.5) for wall in walls.tolist())
+                gradings[a] = replace(gradings[a], clusters=gradings[a].clusters + layers)
+            if not found.clear[a] and {span.name + "-", span.name + "+"} & {
+                *self.problem.open_walls
+            }:
+                # Where paths graze an absorbing wall, the density goes like √|v|.
+                b = a + len(spans) // 2
+                grazing = (0.0, gradings[b].span / 60, 3.5)
+                gradings[b] = replace(gradings[b], clusters=(*gradings[b].clusters, grazing))
+        return replace(found, layout=Layout(tuple(gradings)))
+
+    def with_returns(self, spans: list[Span]) -> list[Span]:
+        """Add the cells that re-injection needs."""
         for seed in self.returns.values():
             for span, pair, needs in zip(spans, seed.hull, seed.needs, strict=True):
                 span.cover(*pair, keep=True)
@@ -108,11 +257,7 @@ class Solver:
                     span.add_break(pair[0])
                 else:
                     span.fixed = joined(span.fixed, needs)
-        found = survey(spans, attempt, self.accuracy, [*probes_of(problem, self.times), *probes])
-        for coefficient in problem.coefficients:
-            if coefficient.spatial and any(s.is_cut(0) or s.is_cut(1) for s in spans):
-                check_near(coefficient, problem.box, [s.ends for s in spans], t=self.times[0])
-        return found
+        return spans
 
     def source_seed(self) -> Seed:
         """The shape of the source, summed over time, to say where the cells must be."""
@@ -133,12 +278,22 @@ class Solver:
     def refuse_noiseless_walls(self, grid: Grid, leaks: Array) -> None:
         """Without noise nothing turns mass round at a wall: it would pile up with no density."""
         box = self.problem.box
-        at_wall = np.equal(grid.box.bounds, box.bounds)
-        for a, side in zip(*np.nonzero(at_wall & (leaks > self.accuracy.settle / 8)), strict=True):
+        reached = np.equal(grid.box.bounds, box.bounds) & (leaks > self.accuracy.settle / 8)
+        if self.tracking:
+            # Ripples reach walls too, but only until the cells have been fitted.
+            self._alarms = self._alarms + 1 if (reached & (leaks > 1e-3)).any() else 0
+            reached &= self._alarms > 2
+        for a, side in zip(*np.nonzero(reached), strict=True):
             raise ValueError(
                 f"mass reaches the reflecting wall {box.names[a]}{'-+'[side]}, where there is no "
                 "noise to turn it round. Move the wall out, make it Absorbing(), or use Kramers."
             )
+
+    def pressure(self, grid: Grid, scheme: Scheme, masses: Array) -> Array:
+        """(d, 2): the share of all jumps from `masses` that would cross each cut."""
+        opened, masses = self.generator(grid, scheme, open_cuts=True), masses.ravel()
+        rates = dict(zip(opened.sinks, opened.chain.outflow(masses), strict=True))
+        return self.by_side(rates, cuts=True) / float(np.abs(opened.chain.bands[0] * masses).sum())
 
     def by_side(self, taken: dict[str, Any], cuts: bool) -> Array:
         """(d, 2): what has crossed each cut, or each wall."""

@@ -13,6 +13,7 @@ SETTLE = 1e-3  # the worst error that is returned when no tolerance is given
 # By dimension: the cells after which an unasked-for tolerance is given up, and the most ever.
 _COMFORT = {1: 60_000, 2: 150_000, 3: 700_000}
 _LIMIT = {1: 1_000_000, 2: 1_500_000, 3: 12_000_000}
+COMFORTABLE_WORK = 8e9  # multiplications on one grid, likewise: a few seconds
 MAX_DIMENSION = 4
 
 
@@ -49,4 +50,4 @@ class Accuracy:
     @property
     def time(self) -> float:
         """The error allowed to the linear algebra on each grid."""
-        return max(self.aim * 1e-2, 1e-13)
+        return max(self.aim / 30, 1e-13)

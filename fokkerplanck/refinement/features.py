@@ -41,7 +41,7 @@ def add_features(spans: list[Span], layout: Layout, probes: Sequence[Probe]) -> 
         values = values.reshape(-1, *values.shape[-d:])
         for component, table in enumerate(values):
             for a in (a for a in range(d) if table.shape[a] > 1):
-                breaks, needs = _scan(probe, component, table, nodes, a)
+                breaks, needs = scan(probe, component, table, nodes, a)
                 changed |= any([spans[a].add_break(place) for place in breaks])  # noqa: C419
                 unmet = needs[1] * layout.gradings[a].density(needs[0]) < 0.62
                 if unmet.any():
@@ -53,7 +53,7 @@ def _finite(values: Array) -> Array:
     return values if np.isfinite(values).all() else np.where(np.isfinite(values), values, 0.0)
 
 
-def _scan(
+def scan(
     probe: Probe, component: int, table: Array, nodes: list[Array], a: int
 ) -> tuple[list[float], tuple[Array, Array]]:
     """The breaks along axis `a`, and the needs of its smooth features."""
@@ -120,7 +120,7 @@ def _zoom(
             widths[smooth] = radii[smooth] * (1 if len(history) > 2 else 1e3)
             active &= ~smooth
         slope = np.ptp(values, axis=1) / radii
-        active &= history[-1] > _NOISE * np.abs(values).max(axis=1) + 4 * slope * np.spacing(
+        active &= history[-1] > _NOISE * np.abs(values).max(axis=1) + 256 * slope * np.spacing(
             abs(places)
         )
         places = np.where(active, points[a][rows, worst + 2], places)

@@ -12,19 +12,23 @@ import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.progress import progress
-from fokkerplanck.refinement.accuracy import Accuracy
-from grids import Array, Grid, Layout
+from fokkerplanck.refinement.accuracy import COMFORTABLE_WORK, Accuracy
+from grids import Array, GradedAxis, Grid, Layout
 from grids.interpolation import apply_along_axes, interpolation_matrix
 
 # Steps of √2, so that neighbouring grids share next to no faces, and so no bias from a kink.
 LEVELS = tuple(round(4 * 2 ** (k / 2)) for k in range(36))
 MAX_VALUES = 250_000_000  # in the fields of one grid: 2 GB
+_WIDE = 6  # the order beyond which a scheme has a wide stencil
 Result = TypeVar("Result")
 
 
-def first_level(dimension: int) -> int:
-    """In 1D a coarser grid would be no quicker; from 3D up every cell counts."""
-    return {1: 23, 2: 8, 3: 6}.get(dimension, 4)
+def first_level(dimension: int, wide: bool = False) -> int:
+    """In 1D a coarser grid would be no quicker; from 3D up every cell counts.
+
+    A `wide` stencil converges so fast that one more coarse grid saves a fine one.
+    """
+    return ({1: 8, 2: 6} if wide else {1: 23, 2: 8, 3: 6}).get(dimension, 4)
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +38,7 @@ class Resolution:
     layout: Layout
     levels: tuple[int, ...]
     clear: tuple[bool, ...] = ()
+    swift: tuple[int, ...] = ()
 
     def __repr__(self) -> str:
         return f"Resolution({len(self.levels)} grids up to {self.layout.grid(self.levels[-1])!r})"
@@ -44,12 +49,14 @@ class Rung:
     """An answer on one grid: fields (k, *shape) and numbers (m,), either of which may be empty.
 
     `unseen` bounds, for each field and then each number, the error that is not the grid's.
+    `work` is about the number of multiplications that it took, if that was counted.
     """
 
     grid: Grid
     fields: Array | None = None
     numbers: Array = field(default_factory=lambda: np.zeros(0))
     unseen: Array | float = 0.0
+    work: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +132,7 @@ def refine(
             grid = layout.grid(level)
             if not all((axis.widths > 0).all() for axis in grid.axes):
                 break
-            if not (found := ladder.add(level, solve(grid))):
+            if not (found := ladder.add(level, rung := solve(grid))):
                 continue
             extra = shared(found.value) if callable(shared) else shared
             best = replace(found, errors=found.errors + extra + inherited)
@@ -141,7 +148,8 @@ def refine(
             met = own <= accuracy.aim and (scores[-1] <= accuracy.settle or own < scores[-1] / 100)
             if met or not left or _stalled(scores):
                 break
-            if sizes[0] > accuracy.comfort and (
+            costly = rung.work * 1.5 * sizes[0] / grid.size > COMFORTABLE_WORK
+            if (costly or sizes[0] > accuracy.comfort) and (
                 scores[-1] <= accuracy.settle or _within_reach(scores, left) > accuracy.settle
             ):
                 break
@@ -199,6 +207,33 @@ def extrapolation_weights(levels: tuple[int, ...], powers: tuple[int, ...]) -> A
     return np.pad(np.linalg.solve(matrix, np.eye(len(used))[0]), (len(levels) - len(used), 0))
 
 
+def _fades_out(grid: Grid) -> bool:
+    """Whether a density on these cells meets no wall, and has so few that roots repay their cost."""
+    gradings = [axis.grading for axis in grid.axes if isinstance(axis, GradedAxis)]
+    return len(gradings) > 1 and all(g.periodic or all(g.quiet) for g in gradings)
+
+
+def _rims(rung: Rung) -> Array:
+    """The fields in the outermost cells, weighted to stand for what lies beyond them."""
+    assert rung.fields is not None
+    weights = np.zeros(rung.grid.shape)
+    for a, axis in enumerate(rung.grid.axes):
+        np.moveaxis(weights, a, 0)[[0, -1]] += 0 if axis.periodic else axis.size / 8
+    return np.asarray(rung.fields * weights)
+
+
+def _lift_roots(matrices: Sequence[Any], fields: Array) -> Array:
+    """Interpolate the sixteenth root: that of a bell is four times as wide, and far smoother."""
+    floor = -8 * fields.min(axis=tuple(range(1, fields.ndim)), keepdims=True, initial=0)
+    roots = fields + floor
+    for _ in range(4):
+        np.sqrt(roots, out=roots)
+    roots = apply_along_axes(matrices, roots)
+    for _ in range(4):
+        roots *= roots
+    return np.subtract(roots, floor, out=roots)
+
+
 class _Ladder:
     """The solutions so far, and the history of their differences."""
 
@@ -206,15 +241,11 @@ class _Ladder:
         self.powers, self.norm = powers, norm
         self.levels: tuple[int, ...] = ()
         self.rungs: list[Rung] = []
-        self.lifts: list[list[Any]] = []
         self.changes: list[Array] = []
         self.steps: list[Array] = []
 
     def add(self, level: int, rung: Rung) -> Refined | None:
         """The best answer now, once there are enough rungs to judge it."""
-        if self.rungs and rung.fields is not None:
-            pairs = zip(self.rungs[-1].grid.axes, rung.grid.centres, strict=True)
-            self.lifts.append([interpolation_matrix(a, x, self.norm.weighted) for a, x in pairs])
         self.levels += (level,)
         self.rungs = [*self.rungs[-len(self.powers) - 1 :], rung]
         count = len(self.rungs)
@@ -225,29 +256,45 @@ class _Ladder:
         weights[1, :-1] = -extrapolation_weights(self.levels[:-1], self.powers)[1 - count :]
         weights[1] += weights[0]
         weights[2, -2:] = -1, 1
-        value, change, step = self._combine(weights)
+        (value, change, step), blur = self._combine(weights)
         self.changes.append(self._sizes(change, value))
         self.steps.append(self._sizes(step, value))
         if count == 2:
             return None
         unseen = sum(abs(w) * r.unseen for w, r in zip(weights[0], self.rungs, strict=True))
         value = Rung(value.grid, value.fields, value.numbers, unseen)
-        errors = self._estimate() + unseen + self.norm.faults(value)
+        errors = self._estimate() + unseen + blur + self.norm.faults(value)
         return Refined(value, change, np.where(np.isnan(errors), np.inf, errors), self.levels)
 
-    def _combine(self, weights: Array) -> list[Rung]:
-        """Sums of the rungs, one for each row of weights, on the finest grid."""
+    def _combine(self, weights: Array) -> tuple[list[Rung], Array | float]:
+        """Sums of the rungs on the finest grid, one for each row of weights.
+
+        The second value is the error of reading between its cells, where the sums do not show it.
+        """
+        finest, weighted = self.rungs[-1], self.norm.weighted
         numbers = weights @ np.array([rung.numbers for rung in self.rungs])
-        sums: list[Any] = [None] * len(weights)
-        lifts = [None, *self.lifts[1 - len(self.rungs) :]]
-        for column, rung, lift in zip(weights.T, self.rungs, lifts, strict=False):
-            for row, weight in enumerate(column.tolist() if rung.fields is not None else ()):
-                if sums[row] is not None and lift:
-                    sums[row] = apply_along_axes(lift, sums[row])
-                    sums[row] += weight * rung.fields
-                elif weight:
-                    sums[row] = weight * rung.fields
-        return [Rung(self.rungs[-1].grid, *pair) for pair in zip(sums, numbers, strict=True)]
+        if finest.fields is None:
+            return [Rung(finest.grid, None, row) for row in numbers], 0.0
+        by_roots = weighted and _fades_out(finest.grid)
+        sums = [weight * finest.fields for weight in weights[:, -1]]
+        for column, rung in zip(weights.T, self.rungs[:-1], strict=False):
+            assert rung.fields is not None
+            pairs = zip(rung.grid.axes, finest.grid.centres, strict=True)
+            matrices = [interpolation_matrix(axis, x, weighted) for axis, x in pairs]
+            lifted = (_lift_roots if by_roots else apply_along_axes)(matrices, rung.fields)
+            for total, weight in zip(sums, column.tolist(), strict=True):
+                if weight:
+                    total += weight * lifted
+        rungs = [Rung(finest.grid, *pair) for pair in zip(sums, numbers, strict=True)]
+        blur: Array | float = 0.0
+        if weighted and self.powers[0] > _WIDE:
+            # The ripples of a wide stencil hide from a coarse trial what lies near the cuts.
+            blur += self._sizes(Rung(finest.grid, _rims(finest), 0 * numbers[0]), rungs[0])
+        if not by_roots:
+            return rungs, blur
+        # Between the finest cells that error is 16 times less than between the last but one.
+        lifted -= apply_along_axes(matrices, self.rungs[-2].fields)
+        return rungs, blur + self._sizes(Rung(finest.grid, lifted, 0 * numbers[0]), rungs[0]) / 6
 
     def _sizes(self, difference: Rung, value: Rung) -> Array:
         numbers = np.abs(difference.numbers)
@@ -264,5 +311,5 @@ class _Ladder:
         cautious = 3 * np.maximum(last, before) * np.where(below_first_order, 10, 1)
         if len(self.changes) < 3:
             return np.asarray(cautious)
-        settled = (4 * last <= before) & (4 * before <= self.changes[-3])
+        settled = (4 * last <= before) & (np.maximum(16 * last, 2 * before) <= self.changes[-3])
         return np.where(settled, np.maximum(2 * last, before / 10), cautious)

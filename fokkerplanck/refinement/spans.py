@@ -38,6 +38,8 @@ class Span:
         Whether a finite bound is infinitely far away for the process, as 0 is for dX = X dB.
     mirrored
         Whether the cells must be symmetric about 0.
+    smooth
+        Whether they must change slowly from one to the next, as wide stencils need.
     """
 
     name: str
@@ -51,6 +53,7 @@ class Span:
     powers: list[float | None] = field(default_factory=lambda: [None, None])
     remote: list[bool] = field(default_factory=lambda: [False, False])
     mirrored: bool = False
+    smooth: bool = False
 
     def is_cut(self, side: int) -> bool:
         return self.ends[side] != self.bounds[side]
@@ -94,10 +97,12 @@ class Span:
         if self.mirrored:
             return replace(plain, count=min(enough, 256), breaks=())
         # Uniform cells extrapolate best, and are worth a few more.
-        best, fewest = replace(plain, count=enough), enough / 1.4
+        best, fewest = replace(plain, count=enough), enough / (2.0 if self.smooth else 1.4)
         count = least / 2
         while count + least / 2 < fewest and enough > 1.7 * least:
-            if graded := _clustered(replace(plain, count=count), places, lengths):
+            if graded := _clustered(
+                replace(plain, count=count), places, lengths, _SPREAD * (1 + self.smooth)
+            ):
                 cells = float(np.ptp(graded.stretch(graded.knots)))
                 if cells < fewest:
                     best, fewest = graded, cells
@@ -116,7 +121,7 @@ def spans_of(box: Box) -> list[Span]:
     ]
 
 
-def _clustered(grading: Grading, places: Array, lengths: Array) -> Grading | None:
+def _clustered(grading: Grading, places: Array, lengths: Array, spread: float) -> Grading | None:
     """Add clusters, the neediest place first, until every need is met."""
     lacking = 1 / lengths - grading.density(places)
     clusters = list(grading.clusters)
@@ -125,7 +130,7 @@ def _clustered(grading: Grading, places: Array, lengths: Array) -> Grading | Non
         if not unmet.any():
             return replace(grading, clusters=tuple(clusters))
         worst = int(np.argmax(lacking * unmet))
-        width = _SPREAD * float(lengths[worst])
+        width = spread * float(lengths[worst])
         clusters.append((float(places[worst]), width, float(lacking[worst]) * width))
         lacking -= clusters[-1][2] / np.hypot(places - places[worst], width)
     return None

@@ -16,7 +16,6 @@ from fokkerplanck.refinement.spans import Needs, Span
 from grids import Array, Grid, Layout
 
 _ROUGHNESS = 0.09  # the fourth difference of a Gaussian's cell masses when cells are 0.6σ wide
-_FEWEST = {1: 32, 2: 24, 3: 24}
 _ROUNDS = 40
 
 
@@ -63,19 +62,12 @@ def survey(
     spans: list[Span], attempt: Callable[[Grid], Trial], accuracy: Accuracy, probes: Sequence[Probe]
 ) -> Survey:
     """Widen, trim and grade `spans` until a trial solution on them asks for no change."""
-    d = len(spans)
-    level, least = first_level(d), _FEWEST.get(d, 16)
+    least = _fewest(spans)
     sides = [[_Side(span, side) for side in (0, 1)] for span in spans]
     scanned = None
     for turn in range(_ROUNDS):
-        layout = Layout(tuple(span.grading(least) for span in spans))
-        if layout.size(level) > accuracy.limit // 2**d:
-            raise AccuracyError(
-                f"the solution has structure so fine that even a first grid needs "
-                f"{layout.size(level):,} cells, and the limit is {accuracy.limit:,}. Use simulate, "
-                "or coordinates in which it is simpler."
-            )
-        grid = layout.grid(level)
+        layout = fitted(spans)
+        grid = first_grid(layout, accuracy)
         trial = attempt(grid)
         marginals, leaks = read_leaks(trial, spans)
         moved = regrade = False
@@ -99,6 +91,28 @@ def survey(
     raise AccuracyError(
         "no set of cells was found that holds the solution. Give a finite Box round the mass."
     )
+
+
+def fitted(spans: list[Span]) -> Layout:
+    """The fewest cells that meet the needs."""
+    return Layout(tuple(span.grading(_fewest(spans)) for span in spans))
+
+
+def _fewest(spans: list[Span]) -> int:
+    return 32 if len(spans) == 1 else 24
+
+
+def first_grid(layout: Layout, accuracy: Accuracy, level: int | None = None) -> Grid:
+    """The grid of a trial, if there is room to refine it."""
+    d = len(layout.gradings)
+    level = level or first_level(d)
+    if (size := layout.size(level)) > accuracy.limit // 2**d:
+        raise AccuracyError(
+            f"the solution has structure so fine that even a first grid needs {size:,} cells, "
+            f"and the limit is {accuracy.limit:,}. Use simulate, or coordinates in which it is "
+            "simpler."
+        )
+    return layout.grid(level)
 
 
 def summary(layout: Layout, trial: Trial, spans: list[Span], accuracy: Accuracy) -> Survey:
@@ -125,7 +139,7 @@ def read_leaks(trial: Trial, spans: list[Span]) -> tuple[list[Array], Array]:
     cuts = np.array([[span.is_cut(0), span.is_cut(1)] for span in spans])
     if trial.leaks is not None:
         return marginals, np.abs(trial.leaks)
-    leaks = [[_beyond(*marginal[:3]), _beyond(*marginal[:-4:-1])] for marginal in marginals]
+    leaks = [[mass_beyond(*marginal[:3]), mass_beyond(*marginal[:-4:-1])] for marginal in marginals]
     return marginals, cuts * np.array(leaks)
 
 
@@ -152,7 +166,7 @@ def _marginal(sizes: Array, a: int) -> Array:
     return np.asarray((sizes.sum(axis=others) if others else sizes).max(axis=0))
 
 
-def _beyond(last: float, second: float, third: float) -> float:
+def mass_beyond(last: float, second: float, third: float) -> float:
     """Twice the mass that further cells would hold if they kept thinning at this rate."""
     ratio = min(max(last / max(second, 1e-300), second / max(third, 1e-300)), 0.98)
     return 2 * last * max(ratio, 0.1) / (1 - ratio)
