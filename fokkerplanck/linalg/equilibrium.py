@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.chain import Chain
 from fokkerplanck.linalg.flow import Flow
-from fokkerplanck.linalg.propagation import propagate
+from fokkerplanck.linalg.propagation import Habit, propagate
 from fokkerplanck.linalg.resolvent import factorable, resolvent
 from grids import Array
+
+_QUICK = 3e4  # in units of the fastest jump: the time for which relaxing beats factorising in 3D
+_SLOWEST = 1e9  # likewise, the longest that is tried
 
 
 def invariant_masses(chain: Chain, tol: float, relative: bool = False) -> tuple[Array, float]:
@@ -22,37 +27,68 @@ def invariant_masses(chain: Chain, tol: float, relative: bool = False) -> tuple[
         return np.ones(1), 0.0
     ramp = np.linspace(0, 2, chain.size) ** 3 * np.random.default_rng(0).uniform(size=chain.size)
     starts = [np.full(chain.size, 1 / chain.size), ramp / ramp.sum()]
-    if chain.radius and factorable(chain):
-        # The first shift trusts that nothing is a million times slower than the fastest rate.
-        attempts = [(1e-9, 1.0, 4)] * (not relative) + [(1e-150, 0.0, 3)]
-        for shift, accuracy, rounds in attempts:
-            solve, _ = resolvent(chain, shift * chain.radius, accuracy)
-            states = starts
-            for _ in range(rounds):
-                images = [solve(state * (shift * chain.radius)) for state in states]
-                before, states = states[0], [image / image.sum() for image in images]
-            error = float(np.abs(states[0] - states[1]).sum() + np.abs(states[0] - before).sum())
-            if error < min(tol, 1e-9):
-                return states[0], error
-    elif chain.radius:
-        times = np.array([1e6, 1e7]) / chain.radius
-        for _ in range(2):
-            first, second = (propagate(Flow(chain), start, times, tol / 8) for start in starts)
-            error = float(np.abs(second.states - first.states[-1]).sum(axis=1).max())
-            if error < tol:
-                return first.states[-1] / first.states[-1].sum(), error + float(first.errors[-1])
-            times *= 100
-    raise AccuracyError(
-        "different starts do not relax to one stationary law: parts of the domain are cut off "
-        "from each other, or exchange mass too slowly to weigh them. Restrict the domain to one."
-    )
+    direct, found = factorable(chain), None
+    if chain.radius and not (direct and (relative or chain.dimension < 3)):
+        found = _relaxed(chain, starts, tol, _QUICK if direct else _SLOWEST)
+    if chain.radius and direct and not found:
+        found = _by_inverse_iteration(chain, starts, tol, relative)
+    if not found:
+        raise AccuracyError(
+            "different starts do not relax to one stationary law: parts of the domain are cut off "
+            "from each other, or exchange mass too slowly to be weighed. Keep the domain to one."
+        )
+    return found
+
+
+def _by_inverse_iteration(
+    chain: Chain, starts: list[Array], tol: float, relative: bool
+) -> tuple[Array, float] | None:
+    # The first shift trusts that nothing is a million times slower than the fastest rate.
+    for shift, accuracy in [(1e-9, 1.0)] * (not relative) + [(1e-150, 0.0)]:
+        solve, _ = resolvent(chain, shift * chain.radius, accuracy)
+        states = starts
+        for _ in range(4):
+            images = [solve(state * (shift * chain.radius)) for state in states]
+            before, states = states[0], [image / image.sum() for image in images]
+        error = float(np.abs(states[0] - states[1]).sum() + np.abs(states[0] - before).sum())
+        if error < min(tol, 1e-9):
+            return states[0], error
+    return None
+
+
+def _relaxed(
+    chain: Chain, states: list[Array], tol: float, longest: float
+) -> tuple[Array, float] | None:
+    """Run both starts on, each time for as long as their approach so far says is needed."""
+    span, habit, gap = 300 / chain.radius, Habit(), 2.0
+    while span * chain.radius <= longest:
+        legs = [propagate(Flow(chain), x, np.array([span]), tol / 8, None, habit) for x in states]
+        states = [leg.states[0] / leg.states[0].sum() for leg in legs]
+        before, gap = gap, float(np.abs(states[0] - states[1]).sum())
+        if gap < tol / 4:
+            return states[0], 3 * gap + float(legs[0].errors[0])
+        span *= min(max(math.log(tol / 16 / gap) / min(math.log(gap / before), -1e-9), 0.3), 8)
+        span = max(span, 300 / chain.radius)
+    return None
 
 
 def steady_masses(chain: Chain, source: Array, tol: float) -> tuple[Array, float]:
     """The masses at which the sinks take just what `source` puts in, and their L¹ error."""
-    if factorable(chain):
-        solve, _ = resolvent(chain, 1e-150 * chain.radius, 0.0)
-        return solve(source), 0.0
-    times = np.array([1e7, 1e8]) / chain.radius
-    run = propagate(Flow(chain), np.zeros(chain.size), times, tol * 1e-3, source)
-    return run.states[1], float(np.abs(run.states[1] - run.states[0]).sum() + run.errors[1])
+    if factorable(chain) and chain.dimension < 3:
+        masses = resolvent(chain, 1e-150 * chain.radius, 0.0)[0](source)
+        if np.abs(masses).sum() * chain.radius < 1e140 * source.sum():
+            return masses, 1e-15 * float(np.abs(masses).sum())
+    else:
+        masses, span = 0 * source, 1000 / chain.radius
+        while span * chain.radius <= _SLOWEST:
+            times = np.array([span / 2, span])
+            run = propagate(Flow(chain), masses, times, tol / 8, source)
+            early, late = (float(np.abs(x).sum()) for x in np.diff([masses, *run.states], axis=0))
+            masses, error = run.states[1], float(run.errors[1])
+            if late < min(early / 2, tol * masses.sum()):
+                return masses, late + error
+            span *= 3
+    raise ValueError(
+        "there is no stationary law: some of what the source adds never reaches a sink, so the "
+        "mass grows without end."
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from fokkerplanck.refinement.spans import Needs
 from fokkerplanck.refinement.survey import EscapeError, Survey, needed_lengths
 from fokkerplanck.results.density import Density
 from fokkerplanck.results.integrals import MAX_DEPTH
+from fokkerplanck.results.jumps import cell_means
 from fokkerplanck.results.laws import Law
 from fokkerplanck.results.profile import Profile
 from fokkerplanck.results.snapshots import Witness
@@ -103,12 +105,16 @@ class Seed:
                 for a, x in zip(grid.axes, self.point, strict=True)
             ]
             return self.mass * outer([np.ones(1) @ row for row in rows]).ravel()
+        if self._jagged:
+            return self._averaged(grid)
         resolved = [self._resolved(a, axis) for a, axis in enumerate(grid.axes)]
         return self._shared_out(grid, resolved, tails)
 
     def with_tails(self, grid: Grid) -> Array:
         """Masses with relative accuracy or, failing that, the masses and a bound on their error."""
         chosen = isinstance(grid.axes[0], GradedAxis)
+        if chosen and self.point:
+            return self.mass * outer(list(map(_spline_shares, grid.axes, self.point)))[None]
         known = not self.profile or bool(self.point or self.profile.exact)
         rows = [self.masses(grid, tails=known) if chosen else self.plain_masses(grid)]
         if self.profile and not known:
@@ -138,6 +144,34 @@ class Seed:
         plain = Profile(grid, values, self.box, self.mass, None)
         return replace(plain, error=0.0, atom=self.point) if chosen else plain
 
+    @cached_property
+    def _jagged(self) -> bool:
+        if self.profile:
+            return bool(self.profile.blur)
+        return self.law is not None and self.law.is_jagged(self._survey.layout)
+
+    def _averaged(self, grid: Grid) -> Array:
+        """Averages over its own cells, which are refined in step with `grid`, shared out."""
+        layout = self.profile.layout if self.profile else self._survey.layout
+        assert layout
+        axes = []
+        for own, axis in zip(layout.gradings, grid.axes, strict=True):
+            assert isinstance(axis, GradedAxis)
+            inside = (axis.centres > own.lower) & (axis.centres < own.upper)
+            ratio = (axis.grading.density(axis.centres) / own.density(axis.centres))[inside]
+            axes.append(own.axis(axis.level * math.ceil(2 * ratio.max(initial=0.1))))
+        cells = Grid.from_axes(axes)
+        if self.law:
+            values = self.law.values_on(cells, self.law.top(layout), jagged=True)
+        else:
+            assert self.profile
+            values = cell_means(self.profile.pdf, cells)
+        pairs = zip(grid.axes, cells.centres, strict=True)
+        masses = apply_along_axes(
+            [interpolation_matrix(*pair).T for pair in pairs], values * cells.volumes
+        )
+        return np.asarray(masses * (self.mass / masses.sum())).ravel()
+
     def _own_axis(self, a: int, level: int) -> Axis:
         if self.profile:
             return self.profile.grid.axes[a]
@@ -164,7 +198,8 @@ class Seed:
         return bool((grading.density(places) * lengths).min() > 0.55)
 
     def _shared_out(self, grid: Grid, resolved: Sequence[bool], tails: bool = False) -> Array:
-        nodes, matrices, weights = [], [], []
+        nodes, weights = [], []
+        matrices: list[Any] = []
         for a, axis in enumerate(grid.axes):
             if resolved[a]:
                 nodes.append(axis.centres)
@@ -191,6 +226,24 @@ class Seed:
             masses = np.exp(logs - logs.max())
         masses = apply_along_axes(matrices, masses * outer(weights))
         return np.asarray(masses * (self.mass / max(masses.sum(), 1e-300))).ravel()
+
+
+def _spline_shares(axis: Axis, x: float) -> Array:
+    """A point shared among cells by a B-spline of degree 7.
+
+    The shares are not negative, and their first seven moments do not depend on where in its cell
+    the point lies, so the error is a series in h².
+    """
+    assert isinstance(axis, GradedAxis)
+    index = float(axis.grading.share(np.array(x))) * axis.level - 0.5
+    first, shares = math.floor(index), np.ones(1)
+    for degree in range(1, 8):
+        reach = index - first + degree - np.arange(degree + 1)
+        shares = (
+            reach * np.append(0, shares) + (degree + 1 - reach) * np.append(shares, 0)
+        ) / degree
+    cells = (first - 3 + np.arange(8)) % (axis.size * (2 - axis.periodic))
+    return np.bincount(np.minimum(cells, 2 * axis.size - 1 - cells), shares, axis.size)
 
 
 def returning_seeds(problem: Problem, accuracy: Accuracy) -> dict[str, Seed]:

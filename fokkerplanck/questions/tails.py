@@ -29,13 +29,13 @@ from fokkerplanck.questions.solver import Solver
 from fokkerplanck.refinement.ladder import first_level
 from fokkerplanck.refinement.spans import Span, joined, spans_like
 from fokkerplanck.refinement.survey import Survey
-from fokkerplanck.results.profile import Reweighted, remap
-from fokkerplanck.results.resolving import FLOOR, OnCells, Resolvable, Solution
+from fokkerplanck.results.profile import Profile, Reweighted, remap
+from fokkerplanck.results.resolving import FLOOR, WORK, OnCells, Resolvable, Solution
 from fokkerplanck.results.snapshots import Witness, snapshot
 from grids import BASE_LEVEL, Array, Box, GradedAxis, Grid
 
-_WORK = 4e9  # cells × steps of one run, each implicit step counted at its cost
-_IMPLICIT = {1: 3, 2: 30}  # that cost, in explicit steps
+_IMPLICIT = {1: 4, 2: 30}  # the cost of an implicit step, in explicit ones
+_OVERHEAD = 2000  # the cost of any step, in cells
 
 
 class _Kept:
@@ -96,6 +96,12 @@ class Origin(Resolvable):
     @abstractmethod
     def masses(self, grid: Grid, scheme: Scheme, tol: float) -> tuple[Array, float]:
         """The solution on other cells, and the L¹ error of its linear algebra."""
+
+    def behind(self, profile: Profile) -> Profile:
+        """The density that it solved for, able to answer for its tails."""
+        if self.found is None:
+            return replace(profile, tails=OnCells(self, profile.grid))
+        return replace(profile, tails=self, origin=self)
 
     def intact(self) -> bool:
         return self._kept.intact()
@@ -207,7 +213,7 @@ class RunOrigin(Origin):
         assert self.seed.profile
         cells = self._cells(first_level(grid.dimension))
         start, solver = self.seed.profile.doubtful_masses(cells).ravel(), self._kept.solver
-        scheme = solver.scheme(cells, self.found and self.found.clear)
+        scheme = solver.scheme(cells, self.found.clear if self.found else None)
         masses = np.abs(self._run(cells, scheme, start, 1e-4, fed=False)[0])
         return remap(masses.reshape(cells.shape), cells, grid)
 
@@ -253,10 +259,12 @@ class RunOrigin(Origin):
             if grid.edges[a][-side] != self.domain.bounds[a][side]:
                 start[(slice(None),) * (a + 1) + (-side,)] = 0
         generator = self._kept.solver.generator(grid, self._scheme, open_cuts=open_cuts)
-        masses, *doubt = self._advance(generator, start.reshape(len(start), -1))
+        (masses, *doubt), work = self._advance(generator, start.reshape(len(start), -1))
         masses = np.maximum(masses, FLOOR)
         ratio = np.minimum(doubt[0], 1e3 * masses) / masses if doubt else np.zeros(grid.size)
-        return Solution(np.log(masses).reshape(grid.shape), ratio.reshape(grid.shape))
+        return Solution(
+            np.log(masses).reshape(grid.shape), ratio.reshape(grid.shape), work=work * self.depth
+        )
 
     def _start(self, grid: Grid, open_cuts: bool) -> Array:
         """The cell masses at t0 and, if they are in doubt, a bound on their error."""
@@ -270,19 +278,20 @@ class RunOrigin(Origin):
         doubt = masses * np.where(earlier.lost, 1, earlier.doubt)
         return np.array([masses, doubt] if doubt.max() > 1e-270 and not open_cuts else [masses])
 
-    def _advance(self, generator: Generator, rows: Array) -> Array:
-        """Carry rows of masses over the duration. The source feeds the first."""
+    def _advance(self, generator: Generator, rows: Array) -> tuple[Array, float]:
+        """Rows of masses after the duration, and the work. The source feeds the first row."""
         grid, chain = generator.grid, generator.chain
         axis = grid.axes[0]
         count = axis.level**2 if isinstance(axis, GradedAxis) else 100_000
         jumps = float(-chain.bands[0].min()) * self.duration
         cost = count * _IMPLICIT.get(grid.dimension, math.inf)
         # One method for all levels: implicit steps put their own error into the series in h².
-        explicit = jumps < cost or (not self.found and jumps * grid.size < _WORK)
+        explicit = jumps < cost or (not self.found and jumps * grid.size < WORK)
         explicit = self._explicit.setdefault(
             tuple(getattr(a, "grading", 0) for a in grid.axes), explicit
         )
-        if (jumps if explicit else cost) * max(grid.size, 1000) > _WORK:
+        work = (jumps if explicit else cost) * (grid.size + _OVERHEAD / (1 if explicit else 4))
+        if work > 2 * WORK:
             raise AccuracyError(
                 "solving for the tails of so long a run would take too many steps. Compute it "
                 "with a smaller tol, or use expectation."
@@ -290,13 +299,13 @@ class RunOrigin(Origin):
         source = np.zeros(rows.shape)
         source[0] = 0.0 if generator.source is None else generator.source
         if explicit:
-            return _uniformized(generator, rows, source, jumps, self.duration)
+            return _uniformized(generator, rows, source, jumps, self.duration), work * len(rows)
         rate = count / self.duration
         solve, _ = resolvent(chain, rate, 1e-10 / count)
         for masses, supply in zip(rows, source + FLOOR * rate / count, strict=True):
             for _ in range(count):
                 masses[:] = solve(masses * rate + supply)
-        return rows
+        return rows, work * len(rows)
 
 
 def _uniformized(

@@ -14,7 +14,8 @@ from fokkerplanck.refinement.peaks import (
     LogFunction,
     Peaks,
     bounded,
-    drop_distances,
+    distances_to,
+    falls_from,
     find_peaks,
 )
 from fokkerplanck.refinement.spans import Span, joined, spans_of
@@ -79,13 +80,12 @@ def peaks_of(function: LogFunction, box: Box, hints: Breaks) -> Peaks:
     if peaks is None:
         raise NoMassError("it is zero wherever the search looked")
     best = peaks.places[:, 0]
-    for a, side in zip(*np.nonzero(np.isinf(box.bounds)), strict=True):
-        points = list(best[:, None])
-        points[a] = (2 * side - 1) * FAR * np.array([1e-2, 1])
-        inner, outer = function(points)
-        if (abs(best[a]) > FAR / 100 and (best[a] > 0) == side) or outer > inner - 1.02 * math.log(
-            100
-        ):
+    axes, sides = np.nonzero(np.isinf(box.bounds))
+    points = np.tile(best[:, None, None], (1, len(axes), 2))
+    points[axes, np.arange(len(axes))] = np.outer(2 * sides - 1, [FAR / 100, FAR])
+    far = function(list(points)) if axes.size else ()
+    for a, side, (inner, outer) in zip(axes, sides, far, strict=True):
+        if (2 * side - 1) * best[a] > FAR / 100 or outer > inner - 1.02 * math.log(100):
             raise EscapeError(f"{box.names[a]} = {box.bounds[a][side]:g}")
     return peaks
 
@@ -99,13 +99,13 @@ def spans_round(
     """
     heights = peaks.heights
     places = peaks.places[:, every | (heights >= heights[0] - depth - 15) | np.isinf(heights[0])]
-    widths = drop_distances(function, places, 0.5).max(axis=1)
-    reaches = drop_distances(function, places, depth, mass=True)
+    falls = falls_from(function, places)
+    widths, reaches = distances_to(falls, 0.5).max(axis=1), distances_to(falls, depth, mass=True)
     spans = spans_of(box)
     for span, place, width, reach in zip(spans, places, widths, reaches, strict=True):
         span.cover(float((place - reach[0]).min()), float((place + reach[1]).max()))
         # A density that diverges at a wall has no width there.
-        regular = width > 1e-9 * reach.max(axis=0)
+        regular = width > np.minimum(1e-9 * reach.max(axis=0), 1e6 / FAR + 1e-12 * np.abs(place))
         span.measured = joined(span.measured, (place[regular], 0.6 * width[regular]))
         if every:
             span.cover(
@@ -133,10 +133,12 @@ def towards_end(spans: list[Span], a: int, side: int, anchor: Array) -> tuple[Ar
     """Three points ever closer to a finite bound, and their distances from it."""
     span = spans[a]
     bound, length = span.bounds[side], abs(span.ends[1 - side] - span.bounds[side])
+    if (gap := abs(anchor[a] - bound)) > 1e3 / FAR:
+        # A heavy tail makes the span no measure of what is close.
+        length = min(length, 1e3 * max(gap, abs(bound)))
+    nearest = max(length * (1e-8 if bound else 1e-14), 4 * float(np.spacing(abs(bound))))
     points = list(anchor[:, None])
-    points[a] = bound + (1 - 2 * side) * length * (1e-8 if bound else 1e-14) * np.array(
-        [100, 10, 1]
-    )
+    points[a] = bound + (1 - 2 * side) * nearest * np.array([100, 10, 1])
     return np.abs(points[a] - bound), points
 
 

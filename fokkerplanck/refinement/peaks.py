@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def bounded(function: LogFunction, box: Box) -> LogFunction:
     def values(points: Sequence[Array]) -> Array:
         with np.errstate(all="ignore"):
             found = function(box.wrap(points))
-        return np.where(box.encloses(points) & ~np.isnan(found), found, -np.inf)
+        return np.where(box.encloses(points), np.fmax(found, -np.inf), -np.inf)
 
     return values
 
@@ -56,9 +57,9 @@ def find_peaks(
     ):
         return peaks
     # Now that the scale is known, look again, much more finely, round what was found.
-    near = peaks.places[:, peaks.heights > peaks.heights[0] - 50]
+    near = peaks.places[:, peaks.heights >= peaks.heights[0] - 50]
     widths = drop_distances(function, peaks.places[:, :1], 2.0).max(axis=1)[:, 0]
-    reach = np.sinh(np.linspace(-7.6, 7.6, 2 * _NODES[d] if d < 3 else _NODES[d] * 3 // 2))
+    reach = _second_look(d)
     nodes = []
     for a, (lower, upper) in enumerate(box.bounds):
         line = near[a].mean() + reach * min(np.ptp(near[a]) / 2 + 2 * widths[a], FAR)
@@ -66,7 +67,8 @@ def find_peaks(
             line = _evenly(lower, upper, len(reach))
         nodes.append(np.unique(np.append(line[(line > lower) & (line < upper)], near[a, :4])))
     again = _from_lattice(function, nodes) or peaks
-    return _distinct(function, np.concatenate([peaks.places, again.places], axis=1))
+    places = np.concatenate([peaks.places, again.places], axis=1)
+    return _distinct(function, places, np.concatenate([peaks.heights, again.heights]))
 
 
 def drop_distances(function: LogFunction, places: Array, drop: float, mass: bool = False) -> Array:
@@ -74,27 +76,45 @@ def drop_distances(function: LogFunction, places: Array, drop: float, mass: bool
 
     With `mass`, a slow fall counts for less, because of the volume that it covers.
     """
-    d, count = places.shape
-    heights = function(list(places))[:, None]
-    distances = np.empty((d, 2, count))
-    for a, side in np.ndindex(d, 2):
-        points = list(places[:, :, None])
-        points[a] = places[a, :, None] + (2 * side - 1) * _STEPS
-        with np.errstate(invalid="ignore"):
-            fall = heights - function(points)
-        needed = np.full(fall.shape, drop)
-        if mass:
-            needed += np.log(np.maximum(_STEPS / _STEPS[(fall > 1).argmax(axis=1)][:, None], 1))
-        passed = fall > needed
-        after = np.where(passed.any(axis=1), passed.argmax(axis=1), len(_STEPS) - 1).clip(1)
-        # Steps double, so the last one is split by the power law through its two ends.
-        rows = np.arange(count)
-        with np.errstate(all="ignore"):
-            ends = np.log([fall[rows, after - 1], needed[rows, after], fall[rows, after]])
-            share = (ends[1] - ends[0]) / (ends[2] - ends[0])
-        share = np.where(np.isfinite(ends).all(axis=0) & np.isfinite(share), share.clip(0, 1), 1)
-        distances[a, side] = _STEPS[after - 1] * (_STEPS[1] / _STEPS[0]) ** share
-    return distances
+    return distances_to(falls_from(function, places), drop, mass)
+
+
+def falls_from(function: LogFunction, places: Array) -> Array:
+    """(d, 2, k, steps): how far the function has fallen at steps of every size along the axes."""
+    d = len(places)
+    steps = np.multiply.outer([-1, 1], np.append(0, _STEPS))[:, None]
+    points = [x[:, None] + np.eye(d)[a, :, None, None, None] * steps for a, x in enumerate(places)]
+    values = function(points)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(values[..., :1] - values[..., 1:])
+
+
+def distances_to(falls: Array, drop: float, mass: bool = False) -> Array:
+    """`drop_distances`, from the table of `falls_from`."""
+    fall = falls.reshape(-1, len(_STEPS))
+    needed, rows = np.full(fall.shape, drop), np.arange(len(fall))
+    if mass:
+        needed += np.log(np.maximum(_STEPS / _STEPS[(fall > 1).argmax(axis=1)][:, None], 1))
+    passed = fall > needed
+    after = np.maximum(np.where(passed.any(axis=1), passed.argmax(axis=1), len(_STEPS) - 1), 1)
+    # Steps double, so the last one is split by the power law through its two ends.
+    with np.errstate(all="ignore"):
+        ends = np.log([fall[rows, after - 1], needed[rows, after], fall[rows, after]])
+        share = (ends[1] - ends[0]) / (ends[2] - ends[0])
+    share = np.where(np.isfinite(ends).all(axis=0) & np.isfinite(share), share.clip(0, 1), 1)
+    return np.reshape(_STEPS[after - 1] * (_STEPS[1] / _STEPS[0]) ** share, falls.shape[:-1])
+
+
+@cache
+def _second_look(dimension: int) -> Array:
+    """Offsets out to a thousand widths, closest together near the middle."""
+    count = 2 * _NODES[dimension] if dimension < 3 else _NODES[dimension] * 3 // 2
+    return np.sinh(np.linspace(-7.6, 7.6, count))
+
+
+@cache
+def _every_scale(count: int) -> Array:
+    return np.geomspace(1 / FAR, FAR, count // 2 * 2 + 1)
 
 
 def _evenly(lower: float, upper: float, count: int) -> Array:
@@ -117,9 +137,7 @@ def _lattices(box: Box, hints: Sequence[Array]) -> Iterator[list[Array]]:
             nodes.append(np.unique(line[(line > lower) & (line < upper)]))
         return nodes
 
-    yield lines(
-        np.geomspace(1 / FAR, FAR, count // 2 * 2 + 1), count // (4 if len(hints) == 1 else 2)
-    )
+    yield lines(_every_scale(count), count // (4 if len(hints) == 1 else 2))
     dense = int(300_000 ** (1 / box.dimension))
     if np.isfinite(box.bounds).all():
         yield lines(np.zeros(0), dense * (3 if box.dimension < 3 else 2))
@@ -133,17 +151,8 @@ def _from_lattice(function: LogFunction, nodes: list[Array]) -> Peaks | None:
     values = np.broadcast_to(function(lattice(nodes)), shape)
     if not (values > -np.inf).any():
         return None
-    # Rounded, so that noise on a plateau does not pass for peaks.
-    with np.errstate(over="ignore", invalid="ignore"):
-        rounded = np.where(np.abs(values) < 1e6, values.round(9), values * (1 + 1e-16))
-    top = values > -np.inf
-    for a in range(len(nodes)):
-        here, there = ((slice(None),) * a + (part,) for part in (slice(-1), slice(1, None)))
-        higher = rounded[here] > rounded[there]
-        top[here] &= higher
-        top[there] &= ~higher
-    cells = np.flatnonzero(top)
-    index = np.unravel_index(cells[np.argsort(-values.ravel()[cells])[:_SEEDS]], shape)
+    cells = _summits(values)
+    index = np.unravel_index(cells, shape)
     places = np.array([line[i] for line, i in zip(nodes, index, strict=True)])
     heights, resolved = values[index], np.ones(places.shape[1], dtype=bool)
     for a, step in np.ndindex(len(nodes), 2):
@@ -152,15 +161,42 @@ def _from_lattice(function: LogFunction, nodes: list[Array]) -> Peaks | None:
         with np.errstate(invalid="ignore"):
             fall = heights - values[tuple(beside)]
         resolved &= (fall < 1) & (fall > 1e-8)
+    if resolved.all():
+        return _distinct(function, places, heights)
     places[:, ~resolved] = _climb(function, places[:, ~resolved])
-    return _distinct(function, places)
+    return _distinct(function, places, function(list(places)))
+
+
+def _summits(values: Array) -> Array:
+    """The flat indices of the local maxima; of a plateau, only its last point."""
+    # Rounded, so that noise on a plateau does not pass for peaks.
+    with np.errstate(over="ignore"):
+        levels = np.rint(values * 1e9)
+    top = values > -np.inf
+    for a in range(values.ndim):
+        here, there = ((slice(None),) * a + (part,) for part in (slice(-1), slice(1, None)))
+        higher = levels[here] > levels[there]
+        top[here] &= higher
+        top[there] &= ~higher
+    cells = np.flatnonzero(top)
+    cells = cells[np.argsort(-values.ravel()[cells])[: 16 * _SEEDS]]
+    for a in range(values.ndim if len(cells) > 1 else 0):
+        # The end of a plateau is no summit if the way on to the plateau was downhill.
+        index = np.unravel_index(cells, values.shape)
+        before = (*index[:a], np.maximum(index[a] - 1, 0), *index[a + 1 :])
+        keep = np.ones(len(cells), dtype=bool)
+        for k in np.flatnonzero(levels[before] == levels[index]).tolist():
+            point: list[int | slice] = [int(i[k]) for i in index]
+            point[a] = slice(point[a], None, -1)
+            line = levels[tuple(point)]
+            keep[k] = line[(line != line[0]).argmax()] <= line[0]
+        cells = cells[keep]
+    return cells[:_SEEDS]
 
 
 def _climb(function: LogFunction, places: Array) -> Array:
     """Powell's method for all places at once, with line searches over every scale."""
     d, count = places.shape
-    if not count:
-        return places
     axes = [np.eye(d)[:, [a]] * np.ones(count) for a in range(d)]
     directions = list(axes)
     for sweep in range(24):
@@ -207,9 +243,8 @@ def _line_search(function: LogFunction, places: Array, direction: Array) -> Arra
     return np.asarray(places + direction * chosen)
 
 
-def _distinct(function: LogFunction, places: Array) -> Peaks:
+def _distinct(function: LogFunction, places: Array, heights: Array) -> Peaks:
     """Drop each peak that a higher one reaches by a straight path with no dip."""
-    heights = function(list(places))
     order = np.argsort(-heights, kind="stable")
     places, heights = places[:, order], heights[order]
     keep = np.ones(len(heights), dtype=bool)

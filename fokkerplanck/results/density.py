@@ -79,7 +79,7 @@ class Density:
         """The data behind it. A function that has changed since gives way to the stored values."""
         stored = self._stored
         if stored.exact and stored.tails and not stored.tails.intact():
-            vars(self).update(_stored=replace(stored, exact=None))
+            vars(self).update(_stored=stored.tabulated())
         return self._stored
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from fokkerplanck.refinement.locating import SMOOTH_POWER, NoMassError, end_expo
 from fokkerplanck.refinement.spans import Span, spans_like
 from fokkerplanck.refinement.survey import EscapeError
 from fokkerplanck.results.estimate import Estimate
+from fokkerplanck.results.jumps import cell_means, jumps_off_faces
 from fokkerplanck.results.profile import PointFunction, Profile, remap, subdivided
-from grids import Array, Grid, Layout, lattice, outer
+from grids import BASE_LEVEL, Array, Grid, Layout, lattice, outer
 from grids.interpolation import quadrature_weights
 
 MAX_DEPTH = 8  # the runs of a chain that are kept, to solve again from
@@ -31,15 +32,25 @@ def expect(profile: Profile, function: PointFunction, tol: float | None) -> Esti
         return Estimate(value, 0.0)
     if not profile.layout:
         return _on_user_cells(profile, function)
-    value, size, error = _bulk(profile, function, accuracy)
+    value, size, error, held = _bulk(profile, function, accuracy)
     own = (profile.error or 0) / max(profile.mass, 1e-300)
     best = Estimate(value, error, profile.resolution)
-    if error <= (tol or min(max(accuracy.aim, 100 * own), SETTLE)) * size:
+    # If f is zero on all the cells, it may be a narrow window, or lie beyond them.
+    if error < (tol or min(max(accuracy.aim, 100 * own), SETTLE)) * size:
         return best
+    if held < error / 2:
+        if error < accuracy.settle * size:
+            return best
+        if held < accuracy.settle * size:
+            raise AccuracyError(
+                f"this expectation reached an error of {error / size:.2g}: f is too rough or too "
+                "singular to integrate more closely. Loosen tol; .best holds that answer.",
+                best,
+            )
     try:
         return _through_tails(profile, function, size, tol)
     except AccuracyError as failure:
-        if error <= accuracy.settle * size:
+        if error < accuracy.settle * size:
             return best
         raise AccuracyError(str(failure), best) from None
 
@@ -47,7 +58,7 @@ def expect(profile: Profile, function: PointFunction, tol: float | None) -> Esti
 def moments(profile: Profile, functions: Sequence[PointFunction]) -> Array:
     """Expectations of smooth functions: by the cells' own rule, unless the tails matter."""
     grid = profile.grid
-    if profile.atom:
+    if profile.atom or profile.blur:
         return np.array([expect(profile, function, None) for function in functions])
     if not profile.layout:
         return np.array([(f(grid.points) * profile.cell_masses).sum() for f in functions])
@@ -59,28 +70,31 @@ def moments(profile: Profile, functions: Sequence[PointFunction]) -> Array:
         doubt = beyond_cut(profile, function) + profile.noise * np.abs(values).mean()
         trusted = doubt <= enough * (np.abs(values) * masses).sum()
         results.append((values * masses).sum() if trusted else expect(profile, function, None))
-    return np.array(results) / profile.mass
+    return np.asarray(np.array(results) / profile.mass)
 
 
-def _terms(function: PointFunction, grid: Grid, density: Array) -> Array:
+def _terms(values: Array, grid: Grid, density: Array) -> Array:
     """f p × volume in each cell. Where there is no mass, f may be anything."""
-    terms = np.where(density > 0, function(grid.points), 0) * (density * grid.volumes)
+    terms = np.where(density > 0, values, 0) * (density * grid.volumes)
     if not np.isfinite(terms).all():
-        raise ValueError("f is not finite everywhere that the density has mass")
+        raise ValueError("f is NaN or overflows where the density has mass: it has no expectation")
     return np.asarray(terms)
 
 
 def _on_user_cells(profile: Profile, function: PointFunction) -> Estimate:
     """The plain sum over the cells, solved for again if rounding in the tails would show in it."""
     grid, error = profile.grid, profile.error
-    terms, sizes = _terms(function, grid, profile.values), np.abs(function(grid.points))
+    terms, sizes = (
+        _terms(function(grid.points), grid, profile.values),
+        np.abs(function(grid.points)),
+    )
     sizes = np.broadcast_to(np.where(np.isfinite(sizes), sizes, 0), grid.shape)
     value, size = float(terms.sum()), float(np.abs(terms).sum())
     if (sizes * profile.shape_doubt * grid.volumes).sum() > SETTLE * size:
         value = _through_tails(profile, function, size, None).value
     if error is not None:
         fine = subdivided(grid, grid)
-        between = _terms(function, fine, profile.pdf(fine.points)).sum()
+        between = _terms(function(fine.points), fine, profile.pdf(fine.points)).sum()
         error = error * sizes.max() + 2 * abs(between - value)
     return Estimate(value, error)
 
@@ -95,34 +109,58 @@ class _AgainstSize(Norm):
 
 def _bulk(
     profile: Profile, function: PointFunction, accuracy: Accuracy
-) -> tuple[float, float, float]:
-    """∫ f p and ∫ |f| p over the cells, and the error of the first as an answer."""
+) -> tuple[float, float, float, float]:
+    """∫ f p and ∫ |f| p over the cells, the error of the first, and the density's part in that."""
 
     def solve(grid: Grid) -> Rung:
-        terms = _terms(function, grid, profile.pdf(grid.points))
+        if profile.blur:
+            terms = cell_means(product, grid) * grid.volumes
+        else:
+            values = cell_means(function, grid) if jagged else function(grid.points)
+            terms = _terms(values, grid, profile.pdf(grid.points))
         size = np.abs(terms).sum()
         return Rung(grid, None, np.array([terms.sum(), size]), 1e-14 * size)
+
+    def product(points: Sequence[Array]) -> Array:
+        density = profile.pdf(points)
+        return np.asarray(np.where(density > 0, function(points), 0) * density)
 
     def finish(result: Refined) -> tuple[float, float, float]:
         return result.value.numbers[0], result.value.numbers[1], result.errors[0]
 
-    grid, layout = profile.grid, profile.layout
+    grid, layout, jagged = profile.grid, profile.layout, False
     if layout is None:
-        return *solve(grid).numbers, 0.0
-    spans = spans_like(layout, profile.domain)
-    if _mark_singular(spans, profile, function) | add_features(spans, layout, [Probe(function)]):
+        value, size = solve(grid).numbers
+        return value, size, 0.0, 0.0
+    spans, probe = (
+        spans_like(layout, profile.domain),
+        Probe(lambda x: function(x).clip(-1e150, 1e150)),
+    )
+    first_axis, *others = layout.gradings
+    closer = layout if others else Layout((replace(first_axis, count=16 * first_axis.count),))
+    if _mark_singular(spans, profile, function) | add_features(spans, closer, [probe]):
         layout = Layout(tuple(span.grading(24) for span in spans))
+    if others:
+        cells = layout.grid(BASE_LEVEL)
+        jagged = jumps_off_faces(function, cells, profile.pdf(cells.points))
     # Quadrature is far cheaper than a solve, so it gets more cells and a tighter aim.
     cheap = Accuracy(accuracy.aim / 8, math.inf, 1_000_000, 8_000_000)
     first = {1: 32, 2: 16, 3: 8}.get(grid.dimension, 6)
-    value, size, error = refine(solve, finish, layout, cheap, norm=_AgainstSize(), first=first)
+    value, size, error = refine(
+        solve,
+        finish,
+        layout,
+        cheap,
+        norm=_AgainstSize(),
+        first=first,
+        powers=(2,) if jagged or profile.blur else (2, 4, 6, 8),
+    )
     # On cells that have faces at the jumps of f, so that a narrow indicator is not stepped over.
     cells = layout.grid(2 * first)
     doubt = remap(profile.doubt * grid.volumes, grid, cells)
-    error += float(
-        (np.abs(np.nan_to_num(function(cells.points), posinf=0, neginf=0)) * doubt).sum()
-    )
-    return value, size, error + beyond_cut(profile, function)
+    sizes = np.abs(np.nan_to_num(function(cells.points), posinf=0, neginf=0))
+    held = float((sizes * doubt).sum()) + beyond_cut(profile, function)
+    return value, size, error + held, held
 
 
 def _mark_singular(spans: list[Span], profile: Profile, function: PointFunction) -> bool:
@@ -188,18 +226,19 @@ def _through_tails(
 
     try:
         law, evidence = profile.into_tails("this expectation").tilted(log_weight, tol and tol / 8)
-    except EscapeError as error:
-        raise ValueError(f"the expectation does not exist: {error}") from None
+    except EscapeError as escape:
+        raise ValueError(f"the expectation does not exist: {escape}") from None
     except NoMassError:
-        return Estimate(0.0, 1e-300)
-    if evidence > 709:
+        return Estimate(0.0, 0.0)
+    heavy = law.values * law.grid.volumes > 1e-12
+    if evidence > 709 or ((np.abs(function(law.grid.points)) > 1e280) & heavy).any():
         raise ValueError("the expectation does not exist, or overflows")
 
     def ratio(points: Sequence[Array]) -> Array:
         with np.errstate(invalid="ignore"):
             return np.asarray(np.nan_to_num(function(points) / weight(points)))
 
-    value, share, error = _bulk(law, ratio, Accuracy.of(tol and tol / 4, law.grid.dimension))
+    value, share, error, _ = _bulk(law, ratio, Accuracy.of(tol and tol / 4, law.grid.dimension))
     error += share * (evidence.error or 0)
     result = Estimate(value * math.exp(evidence), error * math.exp(evidence))
     if error > (tol or SETTLE) * share:

@@ -11,14 +11,15 @@ import numpy as np
 
 from fokkerplanck.problem import Coefficient
 from fokkerplanck.refinement.accuracy import Accuracy
-from fokkerplanck.refinement.ladder import Norm, Refined, Resolution, Rung, refine
+from fokkerplanck.refinement.ladder import Refined, Resolution, Rung, first_level, refine
 from fokkerplanck.refinement.locating import Breaks, NoMassError, Rough, locate
 from fokkerplanck.refinement.peaks import LogFunction, bounded
 from fokkerplanck.refinement.survey import EscapeError, Survey
 from fokkerplanck.results.estimate import Estimate
-from fokkerplanck.results.profile import Profile
+from fokkerplanck.results.jumps import cell_means, jumps_off_faces
+from fokkerplanck.results.profile import Profile, remap
 from fokkerplanck.results.snapshots import Witness, snapshot
-from grids import Array, Box, Grid, lattice
+from grids import BASE_LEVEL, Array, Box, Grid, Layout, lattice
 
 _MOSTLY_OUTSIDE = 0.1  # a law with less than this inside the domain is taken for a slip
 
@@ -93,7 +94,7 @@ class Law:
             inside = float((np.exp(self.log_density(grid.points)) * grid.volumes).sum())
             if inside < _MOSTLY_OUTSIDE:
                 raise ValueError(
-                    f"{self.name} is outside the domain: only {inside:.2g} of it is in {self.domain}"
+                    f"{self.name} is outside the domain {self.domain}, but for {inside:.2g} of it"
                 )
         return found
 
@@ -109,23 +110,34 @@ class Law:
         law, evidence = product.tabulate(tol)
         return law, Estimate(evidence, (evidence.error or 0.0) + self.error)
 
-    def tabulate(self, tol: float | None) -> tuple[Profile, Estimate]:
-        """The normalised density on cells fitted to it, and the log of its normaliser."""
+    def tabulate(
+        self, tol: float | None, given: Resolution | None = None
+    ) -> tuple[Profile, Estimate]:
+        """The normalised density on fitted or `given` cells, and the log of its normaliser."""
         accuracy = Accuracy.of(tol, self.domain.dimension)
+        if self.domain.dimension > 1:
+            # Values of a function cost so little that it can have more cells than a solution.
+            accuracy = replace(accuracy, comfort=4 * accuracy.comfort)
         found = self.survey(accuracy)
-        shift: list[float] = []
+        if given:
+            found = replace(
+                found, layout=given.layout, leak=found.leak + self._outside(found, given)
+            )
+        shift, jagged = self.top(found.layout), self.is_jagged(found.layout)
+        latest: list[Array] = []
 
         def solve(grid: Grid) -> Rung:
-            logs = self.log_density(grid.points)
-            shift.append(shift[0] if shift else float((logs + np.log(grid.volumes)).max()))
-            values = np.exp(logs - shift[0])
+            values = self.values_on(grid, shift, jagged)
             mass = float((values * grid.volumes).sum())
-            return Rung(grid, values[None] / mass, np.array([mass]))
+            latest[:] = [values]
+            return Rung(grid, None if jagged else values[None] / mass, np.array([mass]))
 
         def finish(result: Refined) -> tuple[Profile, Estimate]:
             grid, mass = result.value.grid, float(result.value.numbers[0])
-            log_mass = shift[0] + float(np.log(mass))
-            relative = float(result.errors[1] / mass) + 1e-15 * abs(log_mass)
+            log_mass = shift + float(np.log(mass))
+            relative = float(result.errors[-1] / mass) + 1e-15 * abs(log_mass)
+            # Coordinates are rounded too, which shows in a narrow law far from 0.
+            relative += sum(1e-14 * np.abs(x).max() / np.ptp(x) for x in grid.edges)
             law = replace(
                 self,
                 log_function=lambda x: self.log_function(x) - log_mass,
@@ -136,15 +148,16 @@ class Law:
                 witness=Witness.of(self.log_density, grid),
             )
             resolution = Resolution(found.layout, result.levels, found.clear)
-            assert result.change.fields is not None
+            values, change = latest[0] / mass, result.change.fields
             profile = Profile(
                 grid,
-                np.exp(law.log_density(grid.points)),
+                values,
                 self.domain,
                 1.0,
-                max(float(result.errors[0]), relative),
+                relative if jagged else max(float(result.errors[0]), relative),
                 resolution=resolution,
-                change=result.change.fields[0],
+                change=None if change is None else change[0],
+                blur=_variation(values, grid) if jagged else 0.0,
                 leak=found.leak,
                 exact=law.log_density,
                 tails=law,
@@ -153,9 +166,49 @@ class Law:
             return profile, Estimate(log_mass, relative, resolution)
 
         def cut(value: Rung) -> Array:
-            return 2 * found.leak * np.append(1, value.numbers) + 1e-14
+            return (2 * found.leak + 1e-14) * (
+                value.numbers if jagged else np.append(1, value.numbers)
+            )
 
-        return refine(solve, finish, found.layout, accuracy, norm=Norm(), shared=cut)
+        return refine(
+            solve,
+            finish,
+            found.layout,
+            accuracy,
+            shared=cut,
+            levels=given.levels if given else None,
+            powers=(2,) if jagged else (2, 4, 6, 8),
+        )
+
+    def top(self, layout: Layout) -> float:
+        """About the log of the largest cell mass: taking it out keeps the values in range."""
+        grid = layout.grid(first_level(self.domain.dimension))
+        return float((self.log_density(grid.points) + np.log(grid.volumes)).max())
+
+    def is_jagged(self, layout: Layout) -> bool:
+        """Whether it jumps along a curve that faces cannot follow, as at the edge of a disc."""
+        if self.domain.dimension == 1:
+            return False
+        shift = self.top(layout)
+        return jumps_off_faces(
+            lambda x: np.exp(self.log_density(x) - shift), layout.grid(BASE_LEVEL)
+        )
+
+    def values_on(self, grid: Grid, shift: float, jagged: bool) -> Array:
+        """The density over exp(`shift`) in each cell."""
+
+        def density(points: Sequence[Array]) -> Array:
+            return np.asarray(np.exp(self.log_density(points) - shift))
+
+        return cell_means(density, grid) if jagged else density(grid.points)
+
+    def _outside(self, found: Survey, given: Resolution) -> float:
+        """A bound on the share of the mass that lies beyond the cells of `given`."""
+        grid = found.layout.grid(2 * first_level(self.domain.dimension))
+        logs = self.log_density(grid.points)
+        masses = np.exp(logs - logs.max()) * grid.volumes
+        within = remap(masses, grid, given.layout.grid(1), overflow=False)
+        return max(1 - float(within.sum() / masses.sum()), 0.0)
 
     def on_grid(self, grid: Grid) -> Array:
         """The values at a user's cell centres, normalised; all zero if no centre sees mass."""
@@ -171,6 +224,15 @@ class Law:
         if self.normalised and logs.max() + np.log(mass) < np.log(_MOSTLY_OUTSIDE):
             return np.zeros(grid.shape)
         return np.asarray(values / mass)
+
+
+def _variation(values: Array, grid: Grid) -> float:
+    """A bound on the L¹ error of interpolating across jumps: the mass of the third differences."""
+    total = 0.0
+    for a, size in enumerate(grid.shape):
+        padded = values.take(np.arange(-2, size + 1), a, mode="clip")
+        total += float((np.abs(np.diff(padded, 3, axis=a)) * grid.volumes).sum())
+    return total / 4
 
 
 def check_near(
@@ -194,7 +256,9 @@ def check_near(
     points = lattice(nodes)
     bad = np.isnan(coefficient(points, t, checked=False))
     if bad.any():
-        where = coefficient.describe(bad.any(axis=tuple(range(len(coefficient.shape)))), points, t)
+        where = coefficient.describe(
+            np.asarray(bad.any(axis=tuple(range(len(coefficient.shape))))), points, t
+        )
         raise ValueError(f"{coefficient.name} is nan{where}; it must be finite")
 
 

@@ -22,7 +22,7 @@ def marginal(profile: Profile, kept: Sequence[int]) -> Profile:
     grid, domain = profile.grid, profile.domain
     if list(kept) == list(range(grid.dimension)):
         return profile
-    dropped = [a for a in range(grid.dimension) if a not in kept]
+    dropped, profile = [a for a in range(grid.dimension) if a not in kept], profile.tabulated()
     smooth = profile.layout and not profile.atom
 
     def integrated(values: Array) -> Array:
@@ -44,7 +44,6 @@ def marginal(profile: Profile, kept: Sequence[int]) -> Profile:
         change=None,
         known_doubt=np.abs(integrated(profile.shape_doubt)),
         support=profile.support and _face(profile.support, kept),
-        exact=None,
         tails=profile.tails and _MarginalTails(profile.tails, tuple(kept)),
         atom=profile.atom and tuple(profile.atom[a] for a in kept),
         origin=None,

@@ -18,7 +18,13 @@ from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import clipped
 from fokkerplanck.results.snapshots import Witness
 from grids import Array, Box, GradedAxis, Grid, Layout
-from grids.interpolation import apply_along_axes, cell_integrals, interpolate, quadrature_weights
+from grids.interpolation import (
+    apply_along_axes,
+    cell_integrals,
+    cell_rule,
+    interpolate,
+    quadrature_weights,
+)
 
 PointFunction = Callable[[Sequence[Array]], Array]
 
@@ -63,6 +69,8 @@ class Profile:
         `shape_doubt`, where it is not to be worked out from `change` and `origin`.
     support
         The part of `domain` outside which it is known to be zero, if that is not all of it.
+    blur
+        What the L¹ error grows by without `exact`, where that jumps between the cell centres.
     """
 
     grid: Grid
@@ -81,6 +89,7 @@ class Profile:
     origin: Any = None
     known_doubt: Array | None = None
     support: Box | None = None
+    blur: float = 0.0
 
     def __post_init__(self) -> None:
         self.values.flags.writeable = False
@@ -110,7 +119,11 @@ class Profile:
     def cell_masses(self) -> Array:
         if not self.layout or self.atom:
             return np.asarray(self.values * self.grid.volumes)
-        masses = np.maximum(cell_integrals(self.values, self.grid), 0)
+        if self.exact and self.grid.dimension == 1:
+            nodes, weights = cell_rule(self.grid.axes[0], 8)
+            masses = (self.pdf([nodes]) * weights).reshape(-1, 8).sum(axis=1)
+        else:
+            masses = np.maximum(cell_integrals(self.values, self.grid), 0)
         return np.asarray(masses * (self.mass / max(masses.sum(), 1e-300)))
 
     @cached_property
@@ -180,10 +193,15 @@ class Profile:
             known_doubt=self.shape_doubt * factor,
             noise=self.noise * factor,
             leak=self.leak * factor,
+            blur=self.blur * factor,
             exact=exact and (lambda x: exact(x) + log),
             tails=self.tails and Reweighted.of(self.tails, (), -log),
             origin=None,
         )
+
+    def tabulated(self) -> Profile:
+        """The stored values alone, without the function."""
+        return replace(self, exact=None, error=self.error and self.error + self.blur, blur=0.0)
 
     def shortened(self, depth: int) -> Profile:
         if not self.tails or self.tails.depth <= depth:
@@ -270,7 +288,7 @@ class Reweighted:
 
 
 def remap(masses: Array, source: Grid, target: Grid, overflow: bool = True) -> Array:
-    """Cell masses shared among other cells by overlap; with `overflow`, the outermost take the rest."""
+    """Cell masses shared by overlap. With `overflow`, the outermost cells take the rest."""
     matrices = []
     for old, new in zip(source.edges, target.edges, strict=True):
         knots = np.union1d(old, new.clip(old[0], old[-1]))
@@ -319,7 +337,7 @@ def profiles_of(
 
 
 def distance(first: Profile, second: Profile) -> float:
-    """The L¹ distance of a solution on a user's cells from an accurate one, plus that one's error."""
+    """The L¹ distance of a solution on a user's cells from an accurate one, plus its error."""
     cells = subdivided(first.grid, second.grid)
     between = (np.abs(first.pdf(cells.points) - second.pdf(cells.points)) * cells.volumes).sum()
     centres = np.abs(first.values - second.pdf(first.grid.points)) * first.grid.volumes
@@ -327,7 +345,7 @@ def distance(first: Profile, second: Profile) -> float:
 
 
 def subdivided(grid: Grid, other: Grid) -> Grid:
-    """Cells, a million or so at most, that resolve the straight lines of `grid` and also `other`."""
+    """Cells that resolve both the straight lines between the centres of `grid`, and `other`."""
     fine = []
     for coarse, accurate in zip(grid.axes, other.axes, strict=True):
         knots = np.unique(np.concatenate([coarse.edges, coarse.centres, accurate.edges]))

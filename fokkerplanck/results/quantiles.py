@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from fokkerplanck.refinement.locating import NoMassError
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.laws import Law
 from fokkerplanck.results.profile import Profile
@@ -17,7 +19,7 @@ _ORDER = 8
 
 
 def cdf(profile: Profile, x: Array) -> Array:
-    """The mass at or below each of the flat `x`; with relative accuracy, if the density is exact."""
+    """The mass at or below each of the flat `x`; with relative accuracy if it is a function."""
     masses = _bulk_cdf(profile, x)
     if not (profile.exact and profile.is_cut(0, 0)):
         return masses
@@ -100,10 +102,13 @@ def _far_quantiles(profile: Profile, q: Array, x: Array, side: int) -> Array:
     wrong = masses < np.minimum(1e3 * (doubts + 1e-15 * side * bool(profile.layout)), 1e-3)
     last = int(np.flatnonzero(wrong).max(initial=-1)) + 1
     far = (share > 0) & (share < masses[last] * wrong.any())
+    # A cell that follows one with no mass at all holds the very end of the density.
+    far &= last == 0 or not (masses[last - 1] == 0 and masses[last] > 1e-6)
     if far.any() and not axis.periodic and (profile.tails or share[far].min() < 1e2 * doubts[last]):
-        law, evidence = _tail(profile, axis.edges[order][last + 1], side)
-        within = np.minimum(share[far] / np.exp(evidence), 1)
-        x[far] = ppf(law, 1 - within if side else within)
+        with suppress(NoMassError):  # the density ends within those cells: the bulk has it all
+            law, evidence = _tail(profile, axis.edges[order][last + 1], side)
+            within = np.minimum(share[far] / np.exp(evidence), 1)
+            x[far] = ppf(law, 1 - within if side else within)
     return np.where(share == 0, (profile.support or profile.domain).bounds[0][side], x)
 
 
@@ -130,14 +135,14 @@ def sample(profile: Profile, count: int, rng: np.random.Generator) -> Array:
     while (missing := count - len(draws)) > 0:
         batch = min(int(missing * totals[-1] * 1.05) + 16, 1 << 20)
         cells = np.searchsorted(totals, rng.random(batch) * totals[-1]).clip(0, grid.size - 1)
-        index = np.unravel_index(cells, grid.shape)
+        places = np.unravel_index(cells, grid.shape)
         points = [
-            _within(axis, i, rng.random(batch)) for axis, i in zip(grid.axes, index, strict=True)
+            _within(axis, i, rng.random(batch)) for axis, i in zip(grid.axes, places, strict=True)
         ]
         keep = np.ones(batch, dtype=bool)
         if profile.layout:
             weight = np.prod([a.weight(x) for a, x in zip(grid.axes, points, strict=True)], axis=0)
-            keep = rng.random(batch) * ceiling[index] * weight <= profile.pdf(points)
+            keep = rng.random(batch) * ceiling[places] * weight <= profile.pdf(points)
         draws = np.concatenate([draws, np.transpose(points)[keep]])
     return draws[:count]
 

@@ -10,14 +10,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.refinement.accuracy import Accuracy
-from fokkerplanck.refinement.ladder import Norm, Refined, Rung, refine
+from fokkerplanck.refinement.ladder import Norm, Refined, Rung, first_level, refine
 from fokkerplanck.refinement.locating import NoMassError
 from fokkerplanck.refinement.peaks import LogFunction, bounded, find_peaks
 from fokkerplanck.refinement.spans import Span
@@ -32,9 +32,11 @@ from grids import BASE_LEVEL, Array, Box, Grid, Layout
 from grids.interpolation import interpolate
 
 FLOOR = 1e-300  # cell masses are held at least this large
+WORK = 2e9  # the most cells × steps on one grid: a few seconds
 _TOO_SMALL = math.log(1e-280)
+_BELL = 70.0  # a bell that fills a span falls like exp(−70 (distance / length)²)
 _STEEPEST = 3.0  # the fall of log p across one cell at the base level
-_CELLS = {1: (8_000, 40_000), 2: (60_000, 300_000), 3: (300_000, 1_500_000)}
+_CELLS = {1: (8_000, 40_000), 2: (100_000, 600_000), 3: (300_000, 3_000_000)}
 Result = TypeVar("Result")
 Focus = Callable[[Array, Grid], Array]  # from log p, the log of each cell's part in the answer
 
@@ -43,12 +45,13 @@ Focus = Callable[[Array, Grid], Array]  # from log p, the log of each cell's par
 class Solution:
     """The log of the cell masses, and the relative error that the start brings to each.
 
-    Unless it is `unbounded`, masses near `FLOOR` have underflowed.
+    Unless it is `unbounded`, masses near `FLOOR` have underflowed. `work` counts cells × steps.
     """
 
     logs: Array
     doubt: Array | float = 0.0
     unbounded: bool = False
+    work: float = 0.0
 
     @property
     def lost(self) -> Array:
@@ -113,16 +116,13 @@ class Resolvable(ABC):
 
         spans = self.spans()
         for span, x in zip(spans, points, strict=True):
-            margin = 0.1 * (span.ends[1] - span.ends[0])
-            _include(span, float(x.min()), float(x.max()), margin)
+            self._include(span, x)
         return self._again(spans, focus, rung, finish, _OnLogs(), None)
 
     def tilted(self, log_weight: LogFunction, tol: float | None) -> tuple[Profile, Estimate]:
         weight, spans = bounded(log_weight, self.domain), self.spans()
-        bulk = Layout(tuple(span.grading(32) for span in spans)).grid(BASE_LEVEL)
-        if (weight(bulk.points) == -np.inf).all():
-            for span, x in zip(spans, _nearest_weight(weight, spans, self.domain), strict=True):
-                _include(span, x, x, 0.1 * (span.ends[1] - span.ends[0]))
+        for span, x in zip(spans, _likely_places(weight, spans, self.domain), strict=True):
+            self._include(span, x)
 
         def focus(logs: Array, grid: Grid) -> Array:
             return np.asarray(logs + _sampled(weight, grid) + np.log(grid.volumes))
@@ -163,6 +163,19 @@ class Resolvable(ABC):
             spans, focus, lambda logs, grid: Rung(grid, logs[None]), finish, norm, tol and tol / 4
         )
 
+    def _include(self, span: Span, places: Array) -> None:
+        """Reach round `places`, with cells short enough for the slope of a bell there."""
+        middle, width = float(np.mean(span.ends)), span.ends[1] - span.ends[0]
+        if self.depth and (reach := min(float(np.abs(places - middle).max()), 3 * width)) > 0:
+            # Coarser cells would fatten the tails, and so draw the cuts ever further out.
+            longest = _STEEPEST / 2 * width**2 / (2 * _BELL * reach)
+            span.fixed = span.fixed[0], np.minimum(span.fixed[1], longest)
+        ends = [places.min() - 0.1 * width, places.max() + 0.1 * width]
+        for side, x in enumerate((places.min(), places.max())):
+            if span.remote[side] and abs(x - span.bounds[side]) < 0.2 * width:
+                ends[side] = (x + span.bounds[side]) / 2
+        span.cover(float(ends[0]), float(ends[1]), keep=True)
+
     def _again(
         self,
         spans: list[Span],
@@ -176,6 +189,7 @@ class Resolvable(ABC):
         accuracy = replace(Accuracy.of(tol, len(spans)), comfort=comfort, limit=limit)
         doubts, slopes = [np.zeros(())], [0.0] * len(spans)
 
+        @lru_cache(maxsize=1)
         def weigh(grid: Grid) -> tuple[Solution, Array, Array]:
             solution = self.solution(grid)
             logs = solution.logs - np.log(grid.volumes)
@@ -211,18 +225,30 @@ class Resolvable(ABC):
             clusters = tuple((x, width, factor * size) for x, width, size in grading.clusters)
             count, mirrors = factor * grading.count, (False, False)
             gradings.append(replace(grading, count=count, clusters=clusters, quiet=mirrors))
+        layout, d = Layout(tuple(gradings)), len(spans)
+        first = layout.grid(first_level(d))
+        if work := weigh(first)[0].work:
+            # The number of steps grows like 1/h².
+            comfort, limit = (
+                int(first.size * (w / work) ** (d / (d + 2))) for w in (WORK / 10, WORK)
+            )
+            accuracy = replace(
+                accuracy, comfort=min(accuracy.comfort, comfort), limit=min(accuracy.limit, limit)
+            )
         try:
             return refine(
                 solve,
                 lambda result: finish(result, doubts[0]),
-                Layout(tuple(gradings)),
+                layout,
                 accuracy,
                 powers=powers,
                 norm=norm,
                 shared=4 * found.leak + 1e-11,
             )
         except AccuracyError as error:
-            raise AccuracyError(f"in the tails of this density, {error}", error.best) from None
+            raise AccuracyError(
+                f"the tails of this density are out of reach that far out: {error}", error.best
+            ) from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -272,28 +298,29 @@ def _refuse_inherited(error: float, allowed: float) -> None:
         )
 
 
-def _include(span: Span, low: float, high: float, margin: float) -> None:
-    """Reach round an interval, but never all the way to a bound that the process cannot reach."""
-    ends = [low - margin, high + margin]
-    for side, x in enumerate((low, high)):
-        if span.remote[side] and abs(x - span.bounds[side]) < 2 * margin:
-            ends[side] = (x + span.bounds[side]) / 2
-    span.cover(*ends, keep=True)
+def _likely_places(weight: LogFunction, spans: list[Span], box: Box) -> Array:
+    """(d, k): where the weight could draw the mass to, were the density a bell across the spans.
 
+    Widening the cells step by step would stop at the first such place.
+    """
+    middles, widths = (
+        np.mean([s.ends for s in spans], axis=1),
+        np.ptp([s.ends for s in spans], axis=1),
+    )
 
-def _nearest_weight(weight: LogFunction, spans: list[Span], box: Box) -> Array:
-    """The point closest to the spans at which the weight is not zero."""
+    def product(points: Sequence[Array]) -> Array:
+        scaled = zip(points, middles, widths, strict=True)
+        return np.asarray(weight(points) - sum(_BELL * ((x - m) / w) ** 2 for x, m, w in scaled))
 
-    def nearness(points: Sequence[Array]) -> Array:
-        pairs = zip(points, spans, strict=True)
-        distance = sum(np.abs(x - np.mean(s.ends)) / np.ptp(s.ends) for x, s in pairs)
-        return np.where(weight(points) > -np.inf, -1e3 * distance, -np.inf)
-
-    hints = [np.mean(s.ends) + np.ptp(s.ends) * np.linspace(-4, 4, 65) for s in spans]
-    peaks = find_peaks(nearness, box, hints, second_look=False)
-    if peaks is None:
-        raise NoMassError("the weight is zero wherever the search looked")
-    return peaks.places[:, 0]
+    near = np.clip(middles + np.outer([-3, 3], widths), *np.transpose(box.bounds)).T
+    for region in Box(dict(zip(box.names, near, strict=True))), box:
+        hints = [np.linspace(low, high, 8192 * (len(spans) == 1)) for low, high in near]
+        if peaks := find_peaks(bounded(product, region), region, hints, second_look=False):
+            places = peaks.places[:, peaks.heights > peaks.heights[0] - 40]
+            # A bell that cannot hold the weight in says nothing.
+            held = (np.abs(places.T - middles) < 2.9 * widths).all(axis=1) | (region is box)
+            return places[:, held] if held.any() else middles[:, None]
+    raise NoMassError("the weight is zero wherever the search looked")
 
 
 def _sampled(weight: LogFunction, grid: Grid) -> Array:

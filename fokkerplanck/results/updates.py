@@ -20,6 +20,7 @@ from fokkerplanck.results.snapshots import Witness
 from grids import Array
 
 Update = tuple[Profile, Estimate]
+_CHEAP = 2e-8  # a tolerance that costs nothing in 1D, and keeps long chains from piling up error
 _MOST_FACTORS = 8  # of a density that is kept as a function: every evaluation calls them all
 
 
@@ -41,18 +42,25 @@ def reweight(profile: Profile, log_weight: LogFunction, tol: float | None) -> Up
         enough, bearable = tol or min(10 * accuracy.aim + 3 * own, SETTLE), accuracy.settle
     else:
         best, enough, bearable = on_user_cells(profile, log_weight), 1e-6, SETTLE
-    if _error(best) > enough:
+    # The last run alone is far cheaper to repeat than the whole chain, and often enough.
+    cause = "the density has too much error already. Compute it with a smaller tol"
+    for depth in sorted({1, max(tails.depth if tails else 1, 1)}):
+        if _error(best) <= enough:
+            break
         try:
-            again = profile.into_tails("this update").tilted(log_weight, tol)
-        except AccuracyError as failure:
-            if _error(best) > bearable:
-                raise AccuracyError(str(failure), best) from None
-        else:
+            again = profile.shortened(depth).into_tails("this update").tilted(log_weight, tol)
             best = min(again, best, key=_error)
-    assert best
+        except AccuracyError as failure:
+            cause = str(failure)
+    if best is None or _error(best) > bearable:
+        raise AccuracyError(
+            f"this update cannot reach an error of {bearable:g}: {cause.rstrip('.')}.", best
+        )
     law, evidence = best
     tails = tails and Reweighted.of(tails, (Witness.of(log_weight, law.grid),), evidence.value)
-    return replace(law, time=profile.time, exact=None, tails=tails), evidence
+    return replace(
+        law, time=profile.time, exact=law.exact if law.blur else None, tails=tails
+    ), evidence
 
 
 def _error(update: Update | None) -> float:
@@ -101,7 +109,9 @@ def _from_bulk(profile: Profile, log_weight: LogFunction, tol: float | None) -> 
     rough = log_weight, {grading.name: grading.breaks for grading in layout.gradings}
     product = Law(log_product, profile.domain, grid.box, "the weighted density", hints, rough=rough)
     try:
-        law, evidence = product.tabulate(tol and tol / 2)
+        law, evidence = product.tabulate(
+            tol / 2 if tol else _CHEAP if grid.dimension == 1 else None
+        )
     except NoMassError:
         return None
     except AccuracyError as failure:
@@ -112,7 +122,9 @@ def _from_bulk(profile: Profile, log_weight: LogFunction, tol: float | None) -> 
     def gain(points: Sequence[Array]) -> Array:
         return np.asarray(np.exp(np.minimum(log_weight(points) - evidence, 600)))
 
-    law, cells = replace(law, exact=None, tails=None, support=profile.support), law.grid
+    # Values cannot stand for a product that jumps between them: that one stays a function.
+    law = law if law.blur else law.tabulated()
+    law, cells = replace(law, tails=None, support=profile.support), law.grid
     masses, within = profile.shape_doubt * grid.volumes, cells.box.encloses(grid.points)
     carried = remap(masses, grid, cells, overflow=False) * gain(cells.points)
     beyond = float((masses * ~within * gain(grid.points)).sum()) + beyond_cut(profile, gain)
