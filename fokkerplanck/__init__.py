@@ -23,6 +23,7 @@ from fokkerplanck.spectral import (
     decay_rate,
     log_sobolev_constant,
     poincare_constant,
+    quasi_stationary,
     spectral_gap,
     spectrum,
 )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 from scipy.linalg import eigh_tridiagonal
+from scipy.linalg.lapack import dpbtrf, dpbtrs
 from scipy.sparse.linalg import splu
 
 from fokkerplanck.errors import AccuracyError
@@ -19,6 +20,7 @@ from grids import Array
 
 Apply = Callable[[Array], Array]
 _RANGE = 1200.0  # the range of log π over which √π does not underflow
+_BAND = 64  # the bandwidth up to which a banded factorisation beats a sparse one
 _SWEEPS = 400  # of block Lanczos
 _SMALLEST = 1e-200  # the least ratio of a gap to the other rates
 
@@ -169,10 +171,11 @@ def _bisected(chain: Chain, skip: int, count: int) -> Modes:
         twist = int(np.abs(below + above - own).argmin())
         tiny = EPSILON * values[k]
         rising, falling = (np.where(p == 0, tiny, p) for p in (below + up, above + down))
-        vectors[k, twist] = 1
-        vectors[k, :twist] = np.cumprod((beside / rising[:-1])[:twist][::-1])[::-1]
-        vectors[k, twist + 1 :] = np.cumprod((beside / falling[1:])[twist:])
-        vectors[k] /= np.linalg.norm(vectors[k])
+        with np.errstate(all="ignore"):
+            before = np.cumprod((beside / rising[:-1])[:twist][::-1])[::-1]
+            vector = np.concatenate([before, [1], np.cumprod((beside / falling[1:])[twist:])])
+            if np.isfinite(length := np.linalg.norm(vector)):
+                vectors[k] = vector / length
     if not values[0] > 1e-290:
         raise AccuracyError(
             "the gap is too small for floating point: parts of the domain are cut off from each "
@@ -185,6 +188,16 @@ def symmetric_resolvent(chain: Chain, root: Array, shift: float, tol: float) -> 
     """shift (shift − A)⁻¹ on √π × a function, and the error that rounding leaves in it."""
     held = root > 2 * root.max() * math.exp(-_RANGE / 2)
     rounding, allowed = EPSILON * chain.radius / shift, max(tol / 10, 1e-11)
+    width = int(np.abs(chain.offsets).max())
+    if rounding <= allowed and chain.links is None and width <= _BAND:
+        band = np.zeros((width + 1, chain.size), order="F")
+        symmetric = chain.symmetric()
+        for offset, row in zip(symmetric.offsets, symmetric.data, strict=True):
+            band[abs(offset)] -= row * (offset <= 0)
+        band[0] += shift
+        factor, failed = dpbtrf(band, lower=True, overwrite_ab=True)
+        if not failed:
+            return lambda vector: dpbtrs(factor, vector, lower=True)[0] * shift, rounding
     if held.all() or rounding > allowed:
         solve, rounding = resolvent(chain, shift, allowed)
         inward, outward = root * held, held * shift / root

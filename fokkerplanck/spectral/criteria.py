@@ -17,9 +17,9 @@ from grids import Array, Grid, Layout, gauss
 def bakry_emery(search: Search, layout: Layout) -> float:
     """1/α for the least curvature α that a fine sampling finds; `inf` unless it is positive."""
     problem, outskirts = search.problem, search.outskirts
-    if problem.box.periodic or not search.reversible or any(g.breaks for g in layout.gradings):
+    if problem.box.periodic or any(g.breaks for g in layout.gradings):
         return math.inf
-    if problem.box.dimension == 1:
+    if problem.box.dimension == 1 and search.reversible:
         axis = layout.grid(128).axes[0]
         slope = slope_of(problem, axis.centres, axis.widths / 50)[0]
         lengths = _lengths(search, axis.centres)
@@ -29,7 +29,16 @@ def bakry_emery(search: Search, layout: Layout) -> float:
         return math.inf
     else:
         grid = layout.grid(16 if problem.box.dimension == 2 else 6)
-        samples = [_least_eigenvalues(search, grid, zoom) for zoom in (1.0, 4.0, 32.0, 1e3)]
+        matrices = np.array([_jacobians(search, grid, zoom) for zoom in (1.0, 4.0, 32.0, 1e3)])
+        sound = np.isfinite(matrices).all(axis=(-1, -2))
+        if not search.reversible:
+            # With a linear drift the law is Gaussian, and as curved everywhere as in its tails.
+            change = np.ptp(matrices[sound], axis=0).max() / np.abs(matrices[sound]).max()
+            gaussian = change < 1e-8 and 0 < outskirts.stiffness[0] < math.inf
+            return 1 / outskirts.stiffness[0] if gaussian else math.inf
+        values = np.full(sound.shape, np.inf)
+        values[sound] = np.linalg.eigvals(matrices[sound]).real.min(axis=1)
+        samples = list(values)
     least = min(outskirts.stiffness[0], *map(_least, samples))
     return 1 / least if least > 0 else math.inf
 
@@ -63,8 +72,8 @@ def _lengths(search: Search, x: Array) -> Array:
     return np.asarray(np.diff(x) * (weights / np.sqrt(spread)).sum(axis=1))
 
 
-def _least_eigenvalues(search: Search, grid: Grid, zoom: float) -> Array:
-    """Of D∇²U, which is minus the drift's Jacobian, on the cells blown up by `zoom`."""
+def _jacobians(search: Search, grid: Grid, zoom: float) -> Array:
+    """Minus the drift's Jacobian, which is D∇²U for a gradient, on the cells blown up by `zoom`."""
     problem, points, steps = search.problem, [], []
     for x, (lower, upper) in zip(grid.points, problem.box.bounds, strict=True):
         x = x.mean() + zoom * (x - x.mean())
@@ -78,11 +87,7 @@ def _least_eigenvalues(search: Search, grid: Grid, zoom: float) -> Array:
 
     with np.errstate(all="ignore"):
         columns = np.array([derivative(pull, points, a, step) for a, step in enumerate(steps)])
-    matrices = np.moveaxis(columns, (0, 1), (-1, -2))
-    sound = np.isfinite(matrices).all(axis=(-1, -2))
-    least = np.full(grid.shape, np.inf)
-    least[sound] = np.linalg.eigvals(matrices[sound]).real.min(axis=1)
-    return least
+    return np.moveaxis(columns, (0, 1), (-1, -2))
 
 
 def _least(samples: Array) -> float:

@@ -16,7 +16,8 @@ from fokkerplanck.refinement.ladder import Resolution
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import Field
 from fokkerplanck.results.spectrum import Spectrum
-from fokkerplanck.spectral.modes import mode_fields, reversible_pair
+from fokkerplanck.spectral.circulation import Circulation, circulating_rates
+from fokkerplanck.spectral.modes import mode_fields
 from fokkerplanck.spectral.rates import Rates, reversible_rates
 from fokkerplanck.spectral.search import NearEdgeError, Search
 from fokkerplanck.spectral.threshold import threshold_rates
@@ -69,11 +70,12 @@ def spectrum(
             )
 
         def find_modes() -> tuple[tuple[Field, ...], tuple[Field, ...]]:
-            right, left = modes_of(rates)
+            right, left = mode_fields(rates)
             return right[:k], left[:k]
 
         errors = None if rates.errors is None else np.append(zeros, rates.errors)[:k]
         values = np.append(zeros, rates.values)[:k]
+        values = values if values.imag.any() else values.real
         return Spectrum(values, errors, rates.search.reversible, rates.resolution, find_modes)
 
     return ask(search_for(solver, max(int(k) - len(zeros), 1)), estimate_error, answer)
@@ -138,9 +140,7 @@ def require_loss(solver: Solver, question: str, instead: str) -> None:
 def search_for(solver: Solver, count: int) -> Search:
     search = Search(solver, count)
     with explaining_escape():
-        if not search.reversible:
-            raise AccuracyError("the problem is not reversible")
-    return search
+        return search if search.reversible else Circulation(solver, count)
 
 
 def ask(search: Search, estimate_error: bool, answer: Callable[[Rates], Answer]) -> Answer:
@@ -169,18 +169,11 @@ def rates_of(search: Search, estimate_error: bool = False) -> Rates:
             "the slowest rates are lost in the rounding of the fastest on this Grid. Use fewer "
             "cells."
         )
-    rates = Rates(values, None, search, len(values), vectors=lambda grid: level)
+    rates = Rates(values, None, search, len(values), pair_on=lambda grid: search.pair(level))
     if not estimate_error:
         return rates
     truth = _on_box(type(search)(Solver(solver.on_box(), None), search.count))
     return replace(rates, errors=np.abs(values - truth.values) + truth.errors)
-
-
-def modes_of(rates: Rates) -> tuple[tuple[Field, ...], tuple[Field, ...]]:
-    vectors = rates.vectors
-    if vectors is None:
-        raise AccuracyError("the spectrum is continuous down to 0, so there are no modes")
-    return mode_fields(rates, lambda grid: reversible_pair(vectors(grid)))
 
 
 def _on_box(search: Search) -> Rates:
@@ -188,9 +181,11 @@ def _on_box(search: Search) -> Rates:
     if edge[1] == 0:
         return Rates(np.zeros(search.count), np.zeros(search.count), search, 0)
     try:
+        if isinstance(search, Circulation):
+            return circulating_rates(search)
         return reversible_rates(search)
     except NearEdgeError:
-        if search.problem.box.dimension == 1 and edge[0] > 0:
+        if search.problem.box.dimension == 1 and search.reversible and edge[0] > 0:
             return threshold_rates(search)
     raise AccuracyError(
         f"the continuous spectrum may begin at {edge[0]:.4g}, and the eigenvalues asked for "

@@ -87,7 +87,10 @@ class EntropyRatio:
         spike = np.zeros(len(self.root))
         spike[cells] = self.root[cells] / self.root[cells].max()
         image = self.smooth(spike)
-        return self.start(image / image.max() if image.max() > 0 else spike)
+        image = image / image.max() if image.max() > 0 else spike
+        # From a saddle the step spreads to both sides alike, and next to nothing is left of it.
+        flat = np.linalg.norm(self._across(image)) < 1e-3 * np.linalg.norm(image)
+        return self.start(spike if flat else image)
 
     def ratio(self, angle: float, direction: Array) -> float:
         return math.exp(self._log_ratio(np.append(direction, angle))[0])
@@ -98,6 +101,8 @@ class EntropyRatio:
         direction = self._across(direction)
         for _ in range(3):
             smoothed = self._across(self.smooth(direction))
+            if not np.linalg.norm(smoothed) > 1e-3 * np.linalg.norm(direction):
+                break
             if not self.ratio(angle, smoothed) > 1.5 * self.ratio(angle, direction):
                 break
             direction = smoothed

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fokkerplanck.discretisation.generator import Generator
-from fokkerplanck.errors import AccuracyError
 from fokkerplanck.refinement.ladder import Norm, Refined, Resolution, Rung, refine
 from fokkerplanck.refinement.survey import Survey, Trial, read_leaks
 from fokkerplanck.results.fields import Field
 from fokkerplanck.spectral.entropy import EntropyRatio, Summit
-from fokkerplanck.spectral.modes import outer_cells
+from fokkerplanck.spectral.outer_cells import outer_cells
 from fokkerplanck.spectral.outskirts import Ray
 from fokkerplanck.spectral.search import CUT_ERROR, Search, resampled
 from grids import Array, Grid

@@ -63,10 +63,9 @@ def log_sobolev_constant(
 
 def _on_grid(search: Search, measure: Measure, truth: Constant | None) -> Constant:
     rates, grid = rates_of(search), search.solver.grid
-    assert rates.vectors
     assert grid
-    level = rates.vectors(grid)
-    found, value = on_grid(level.generator, search), 1 / float(rates.values[0])
+    generator = search.generator(grid, search.solver.scheme(grid))
+    found, value = on_grid(generator, search), 1 / float(rates.values[0])
     beaten = found.ratio > value * (1 + 1e-8)
     value = max(value, found.ratio)
     return _constant(
@@ -74,7 +73,7 @@ def _on_grid(search: Search, measure: Measure, truth: Constant | None) -> Consta
         truth and abs(value - truth) + (truth.error or 0.0),
         None,
         measure,
-        barthe_roberto(level.generator) if grid.dimension == 1 else math.inf,
+        barthe_roberto(generator) if grid.dimension == 1 else math.inf,
         "extremal" if beaten else "gap",
         (lambda: found.witness) if beaten else (lambda: near_constant(rates)),
     )

@@ -8,54 +8,15 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.linalg import spsolve
 
-from fokkerplanck.linalg.eigen import unit_root
+from fokkerplanck.errors import AccuracyError
 from fokkerplanck.refinement.ladder import Norm, Refined, Rung, refine
 from fokkerplanck.results.fields import Field
 from fokkerplanck.spectral.rates import Rates
-from fokkerplanck.spectral.search import Level
 from grids import Array, Box, Grid
 
-Pair = tuple[Array, Array]  # modes of functions and of masses, one in each row
 _BULK = 1e-4  # of the largest cell weight: where a mode's error is measured
 _TRUSTED = 1e-7  # the weight beyond the region in which a mode may be called
-
-
-def reversible_pair(level: Level) -> Pair:
-    """φ and the masses of πφ, with the zero mode first if there is one."""
-    chain, root = level.generator.chain, unit_root(level.generator.log_masses)
-    pairs = zip(level.modes.vectors, level.modes.values, strict=True)
-    functions = [np.ones(chain.size)] * chain.conservative
-    functions += [_function(level, root, vector, rate) for vector, rate in pairs]
-    return np.array(functions), np.array(functions) * root * root
-
-
-def outer_cells(root: Array, vector: Array) -> Array:
-    """Where both √π and √π f are so small that their ratio may be noise."""
-    return np.asarray((root < 1e-5 * root.max()) & (np.abs(vector) < 1e-5 * np.abs(vector).max()))
-
-
-def _function(level: Level, root: Array, vector: Array, rate: float) -> Array:
-    """`vector` / √π, except where that divides noise by noise: there Lφ = −λφ is solved."""
-    outer = outer_cells(root, vector)
-    function = np.where(outer, 0.0, vector / root)
-    if not outer.any():
-        return function
-    chain = level.generator.chain
-    rows = scipy.sparse.csr_array(chain.backward.sparse())[outer]
-    matrix = rows[:, outer] + rate * scipy.sparse.eye_array(rows.shape[0])
-    source = -(rows @ function)
-    if chain.dimension < 3:
-        function[outer] = spsolve(matrix.tocsc(), source)
-        return function
-    # The drift points inwards there, so Jacobi sweeps converge as fast as they cross the cells.
-    values, diagonal = np.zeros(len(source)), matrix.diagonal()
-    for _ in range(4 * max(level.grid.shape)):
-        values += (source - matrix @ values) / diagonal
-    function[outer] = values
-    return function
 
 
 class _WhereTheMassIs(Norm):
@@ -76,12 +37,13 @@ class _WhereTheMassIs(Norm):
         return 1.0
 
 
-def mode_fields(
-    rates: Rates, pair_on: Callable[[Grid], Pair]
-) -> tuple[tuple[Field, ...], tuple[Field, ...]]:
+def mode_fields(rates: Rates) -> tuple[tuple[Field, ...], tuple[Field, ...]]:
     """The modes of L and of L*."""
-    solver, pair_on = rates.search.solver, cache(pair_on)
+    if rates.pair_on is None:
+        raise AccuracyError("the spectrum is continuous down to 0, so there are no modes")
+    solver, pair_on = rates.search.solver, cache(rates.pair_on)
     box = solver.problem.box
+    singular = any(any(g.powers) for g in rates.cells.layout.gradings) if rates.cells else False
 
     def weights(grid: Grid) -> Array:
         functions, masses = pair_on(grid)
@@ -98,7 +60,7 @@ def mode_fields(
             values, region = values_on(grid), box
         else:
             grid, values, errors = _extrapolated(
-                rates, values_on, _WhereTheMassIs(weights, which == 1)
+                rates, values_on, _WhereTheMassIs(weights, which == 1 and singular)
             )
             region = _region(grid, weights(grid).max(axis=0).reshape(grid.shape), box)
         return tuple(

@@ -66,6 +66,11 @@ def slope_of(problem: Problem, x: Array, step: Array) -> tuple[Array, Array]:
         return -drift / np.sqrt(spread), spread
 
 
+def steep_lengths(slope: Array, spread: Array) -> Array:
+    """The lengths in x over which U rises by 2."""
+    return np.asarray(2 * np.sqrt(spread) / np.maximum(np.abs(slope), 1e-100))
+
+
 @dataclass(frozen=True, eq=False)
 class Ray:
     """A line from the mass out to one end of a 1D domain.
@@ -164,6 +169,22 @@ def ray_of(problem: Problem, span: Span, side: int) -> Ray | None:
     endless = (span.remote[side] or math.isinf(bound)) and not closing.any()
     columns = x[:size, 0], y[:size], level, sign * slope[:size, 0], spread[:size, 0], killing
     return Ray(side, *columns, distances[:size], endless)
+
+
+def widen_to_mass(problem: Problem, span: Span, depth: float) -> None:
+    """Beside a pole of π, a fall in the density is no sign that the mass has thinned out."""
+    if not any(power is not None and power < 0 for power in span.powers):
+        return
+    span.measured = span.measured[0][span.measured[1] > 0], span.measured[1][span.measured[1] > 0]
+    for side in (0, 1):
+        for _ in range(4):
+            if (ray := ray_of(problem, span, side)) is None:
+                break
+            masses = np.log(ray.y + ray.y[1]) - ray.level
+            last = int(np.flatnonzero(masses > masses.max() - depth)[-1])
+            if not ray.beyond(span.ends[side])[masses.argmax()]:
+                break
+            span.cover(float(ray.x[last]), float(ray.x[last]))
 
 
 def steepness_of(problem: Problem, points: Sequence[Array], steps: Sequence[Array]) -> Array:

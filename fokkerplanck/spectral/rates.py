@@ -14,10 +14,10 @@ import numpy as np
 
 from fokkerplanck.refinement.ladder import Norm, Refined, Resolution, Rung, refine
 from fokkerplanck.refinement.survey import Survey
-from fokkerplanck.spectral.search import CUT_ERROR, Level, Search
+from fokkerplanck.spectral.search import CUT_ERROR, Level, Pair, Search
 from grids import Array, Grid
 
-_CLOSE = 1.06  # the ratio of neighbouring eigenvalues that are extrapolated together
+CLOSE = 1.06  # the ratio of neighbouring eigenvalues that are extrapolated together
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +28,8 @@ class Rates:
     ----------
     discrete
         How many are known to lie below the continuous spectrum. The rest are at its edge.
-    vectors
-        The modes on any grid of `cells`, as in `Modes`, in step from one grid to the next.
+    pair_on
+        The modes on any grid of `cells`, in step from one grid to the next.
     """
 
     values: Array
@@ -38,7 +38,7 @@ class Rates:
     discrete: int
     cells: Survey | None = None
     resolution: Resolution | None = None
-    vectors: Callable[[Grid], Level] | None = None
+    pair_on: Callable[[Grid], Pair] | None = None
 
 
 class Clusters(Norm):
@@ -46,7 +46,7 @@ class Clusters(Norm):
 
     def __init__(self, reference: Level, count: int) -> None:
         values = reference.modes.values
-        starts = np.flatnonzero(values[1:] > _CLOSE * values[:-1]) + 1
+        starts = np.flatnonzero(values[1:] > CLOSE * values[:-1]) + 1
         self.reference, self.count = reference, count
         self.groups = np.split(np.arange(len(values)), starts)
 
@@ -103,10 +103,10 @@ def reversible_rates(search: Search) -> Rates:
     last = [reference]
 
     def level_on(grid: Grid, tol: float) -> Level:
-        generator = (
-            reference.generator if grid == reference.grid else search.generator(grid, scheme)
-        )
-        last[0] = search.modes(generator, count, tol, last[0])
+        if grid == reference.grid and tol > solver.accuracy.cut:
+            last[0] = reference
+        else:
+            last[0] = search.modes(search.generator(grid, scheme), count, tol, last[0])
         return last[0]
 
     def solve(grid: Grid) -> Rung:
@@ -118,16 +118,16 @@ def reversible_rates(search: Search) -> Rates:
         solved = [np.linalg.eigh(matrix) for matrix in clusters.matrices(result.value.numbers)]
         order = np.argsort(np.concatenate([found for found, _ in solved]))[: search.count]
 
-        def vectors(grid: Grid) -> Level:
+        def pair_on(grid: Grid) -> Pair:
             level = level_on(grid, 1e-18)
             parts = zip(clusters.groups, clusters.rotations(level), solved, strict=True)
             rows = [
                 basis.T @ turn @ level.modes.vectors[group] for group, turn, (_, basis) in parts
             ]
-            return level.holding(np.concatenate(rows)[order])
+            return search.pair(level.holding(np.concatenate(rows)[order]))
 
         resolution = Resolution(cells.layout, result.levels, cells.clear)
-        return Rates(values, errors, search, search.count, cells, resolution, vectors)
+        return Rates(values, errors, search, search.count, cells, resolution, pair_on)
 
     def shared(value: Rung) -> Array:
         return (CUT_ERROR * cells.leak + 1e-14) * np.abs(value.numbers)
@@ -141,4 +141,6 @@ def reversible_rates(search: Search) -> Rates:
         norm=clusters,
         shared=shared,
         levels=solver.levels,
+        # A number needs no interpolation, so one more coarse grid is of use, and saves a fine one.
+        first=6 if len(cells.layout.gradings) == 2 else None,
     )

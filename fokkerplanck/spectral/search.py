@@ -16,12 +16,20 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.eigen import Modes, reversible_modes, unit_root
 from fokkerplanck.questions.covering import mark_ends, spans_for_equilibrium
 from fokkerplanck.questions.solver import Solver
-from fokkerplanck.refinement.spans import Span, spans_of
+from fokkerplanck.refinement.spans import Span, joined, spans_of
 from fokkerplanck.refinement.survey import EscapeError, Survey, Trial
-from fokkerplanck.spectral.outskirts import Outskirts, outskirts_of
+from fokkerplanck.spectral.outer_cells import mode_of_functions
+from fokkerplanck.spectral.outskirts import (
+    Outskirts,
+    outskirts_of,
+    slope_of,
+    steep_lengths,
+    widen_to_mass,
+)
 from grids import Array, Grid, Layout
 from grids.interpolation import resample
 
+Pair = tuple[Array, Array]  # modes of functions and of masses, one in each row
 CUT_ERROR = 20.0  # the relative error of a rate for each unit of a mode's weight beyond the cut
 _NEAR_EDGE = 0.77  # of the edge of the continuous spectrum: beyond it modes barely decay
 
@@ -32,10 +40,11 @@ class NearEdgeError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """The modes on one grid."""
+    """The modes on one grid and, where it had to be solved for, the stationary state."""
 
     generator: Generator
     modes: Modes
+    masses: Array | None = None
 
     @property
     def grid(self) -> Grid:
@@ -43,7 +52,7 @@ class Level:
 
     def holding(self, vectors: Array) -> Level:
         """With `vectors` in place of the first modes, and without the rest."""
-        return Level(self.generator, replace(self.modes.first(len(vectors)), vectors=vectors))
+        return replace(self, modes=replace(self.modes.first(len(vectors)), vectors=vectors))
 
     def vectors_on(self, grid: Grid) -> Array:
         return resampled(self.modes.vectors, self.grid, grid)
@@ -74,6 +83,11 @@ class Search:
 
     def __init__(self, solver: Solver, count: int) -> None:
         self.solver, self.problem, self.count = solver, solver.problem, count
+        if self.problem.inside:
+            raise AccuracyError(
+                "spectra and constants are not computed on a domain with inside=. Use a plain "
+                "Box, with a steep potential for the wall."
+            )
         self.margin = 1.03 if self.problem.box.dimension == 1 else 1.12
         self.reference: Level | None = None
         self.extra_cover: list[Array] = []
@@ -82,10 +96,14 @@ class Search:
     def first_spans(self) -> list[Span]:
         problem = self.problem
         try:
-            return spans_for_equilibrium(problem, self.solver.depth + 5, every=True)
-        except EscapeError:
+            with np.errstate(invalid="raise"):
+                spans = spans_for_equilibrium(problem, self.solver.depth + 5, every=True)
+            if len(spans) == 1 and not problem.loses_mass:
+                widen_to_mass(problem, spans[0], self.solver.depth)
+            return spans
+        except (EscapeError, FloatingPointError) as error:
             if not problem.loses_mass:
-                raise
+                raise error if isinstance(error, EscapeError) else EscapeError("infinity") from None
         # The drift does not hold the mass in, but killing may: the survey will see.
         spans, anchor = spans_of(problem.box), np.clip(0.0, *np.transpose(problem.box.bounds))
         for span, x in zip(spans, anchor, strict=True):
@@ -99,7 +117,8 @@ class Search:
 
     @cached_property
     def first_grid(self) -> Grid:
-        return Layout(tuple(span.grading(24) for span in self.spans())).grid(6)
+        gradings = [span.grading(24) for span in self.spans()]
+        return Layout(tuple(replace(g, count=min(g.count, 64)) for g in gradings)).grid(6)
 
     def scheme_for(self, cells: Survey) -> Scheme:
         return self.solver.scheme_for(cells)
@@ -120,6 +139,11 @@ class Search:
         scout: bool = False,
     ) -> Level:
         """`count` modes; those of `near`, on other cells, give a head start."""
+        if not generator.reversible:
+            raise AccuracyError(
+                "the problem looked reversible on coarse cells, but is not on finer ones. Name "
+                "its narrow features with breaks=."
+            )
         chain, logs = generator.chain, generator.log_masses
         scout &= count <= chain.size - chain.conservative
         count = min(count, chain.size - chain.conservative)
@@ -130,7 +154,19 @@ class Search:
         found = reversible_modes(
             chain, logs, count, scale, tol, guess and guess.first(count), scout
         )
-        return Level(generator, found)
+        # The last large lobe is made positive, so that a mode's sign does not depend on the cells.
+        sizes = np.abs(found.vectors[:, ::-1])
+        last = -1 - (sizes > 0.3 * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+        signs = np.sign(found.vectors[np.arange(count), last])
+        return Level(generator, replace(found, vectors=found.vectors * signs[:, None]))
+
+    def pair(self, level: Level) -> Pair:
+        """φ and the masses of πφ, with the zero mode first if there is one."""
+        generator, root = level.generator, unit_root(level.generator.log_masses)
+        rows = [np.ones(len(root))] * generator.chain.conservative
+        for vector, rate in zip(level.modes.vectors, level.modes.values, strict=True):
+            rows.append(mode_of_functions(generator, root, vector, rate))
+        return np.array(rows), np.array(rows) * root * root
 
     def with_spares(self, generator: Generator) -> Level:
         """The wanted modes, and those so close above that finer cells could put them first."""
@@ -178,6 +214,11 @@ class Search:
         for places in self.extra_cover:
             for span, line in zip(spans, places, strict=True):
                 span.cover(float(line.min()), float(line.max()), keep=True)
+        if self.problem.loses_mass and len(spans) == 1 and self.outskirts.edge[0] < math.inf:
+            # No π shows the cells how steep the slope is, and coarse ones would lower the edge.
+            x = np.linspace(*spans[0].ends, 259)[1:-1]
+            slope, spread = slope_of(self.problem, x, np.diff(x[:2]) / 100)
+            spans[0].fixed = joined(spans[0].fixed, (x, steep_lengths(slope, spread)))
         return spans
 
     def fitted(self, attempt: Callable[[Grid], Trial]) -> Survey:
@@ -189,14 +230,15 @@ class Search:
                 "continuous. Ask on a finite Box."
             ) from None
 
-    def survey(self) -> Survey:
+    def survey(self, attempt: Callable[[Grid], Trial] | None = None) -> Survey:
         """Cells for the modes, which also cover each far place calm enough to hold one."""
         for _ in range(6):
-            found = self.fitted(self.attempt)
+            found = self.fitted(attempt or self.attempt)
             places = self.outskirts.places
             ends = np.array([(g.lower, g.upper) for g in found.layout.gradings])
             missed = ((places < ends[:, :1]) | (places > ends[:, 1:])).any(axis=0)
-            missed &= self.outskirts.steepness < 1.02 * self.top_rate
+            if missed.any():
+                missed &= self.outskirts.steepness < 1.02 * self.top_rate
             if not missed.any():
                 return found
             if self.solver.resolution:

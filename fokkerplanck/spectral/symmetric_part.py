@@ -30,6 +30,10 @@ class _Balanced(Generator):
     logs: Array
 
     @property
+    def reversible(self) -> bool:
+        return True
+
+    @property
     def log_masses(self) -> Array:
         return self.logs
 

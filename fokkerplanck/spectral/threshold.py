@@ -18,13 +18,12 @@ from fokkerplanck.linalg.eigen import tridiagonal_rates
 from fokkerplanck.refinement.ladder import Norm, Refined, Resolution, Rung, refine
 from fokkerplanck.refinement.spans import Span, joined
 from fokkerplanck.refinement.survey import Survey, Trial, read_leaks
-from fokkerplanck.spectral.outskirts import Ray
+from fokkerplanck.spectral.outskirts import Ray, steep_lengths
 from fokkerplanck.spectral.rates import Rates
-from fokkerplanck.spectral.search import CUT_ERROR, Level, Search
+from fokkerplanck.spectral.search import CUT_ERROR, Pair, Search
 from grids import Array, GradedAxis, Grid
 
 _DEEPEST = 3e4  # the rise of U beyond which the cut does not go
-_STEEPEST = 2.0  # the rise of U across a cell of the base level
 
 
 def threshold_rates(search: Search) -> Rates:
@@ -57,7 +56,7 @@ def _cells(search: Search, rays: list[Ray], depth: float) -> Survey:
         within = np.maximum.accumulate(np.abs(ray.level)) <= depth
         within[:3] = True
         span.cover(float(ray.x[within].min()), float(ray.x[within].max()), keep=True)
-        lengths = _STEEPEST * np.sqrt(ray.spread) / np.maximum(np.abs(ray.slope), 1e-100)
+        lengths = steep_lengths(ray.slope, ray.spread)
         span.fixed = joined(span.fixed, (ray.x[within], lengths[within]))
 
     def attempt(grid: Grid) -> Trial:
@@ -106,9 +105,8 @@ def _bracketed(search: Search, rays: list[Ray], cells: Survey) -> Rates:
             grid, None, np.concatenate(rates), 1e-15 * (generator.chain.size + 50) * edge[0]
         )
 
-    def vectors(grid: Grid) -> Level:
-        level = search.modes(solver.generator(grid, scheme), search.count, 1e-18)
-        return level.holding(level.modes.vectors * _signs(level.modes.vectors))
+    def pair_on(grid: Grid) -> Pair:
+        return search.pair(search.modes(solver.generator(grid, scheme), search.count, 1e-18))
 
     def finish(result: Refined) -> Rates:
         low, high = bracket.bounds(result.value.numbers, result.errors)
@@ -116,7 +114,7 @@ def _bracketed(search: Search, rays: list[Ray], cells: Survey) -> Rates:
         values = np.where(discrete, (low + high) / 2, np.minimum(high, sum(edge) / 2))
         errors = np.maximum(high - values, values - low)
         resolution = Resolution(cells.layout, result.levels, cells.clear)
-        return Rates(values, errors, search, int(discrete.sum()), cells, resolution, vectors)
+        return Rates(values, errors, search, int(discrete.sum()), cells, resolution, pair_on)
 
     def shared(value: Rung) -> Array:
         return CUT_ERROR * cells.leak * np.abs(value.numbers)
@@ -131,13 +129,6 @@ def _bracketed(search: Search, rays: list[Ray], cells: Survey) -> Rates:
         shared=shared,
         levels=solver.levels,
     )
-
-
-def _signs(vectors: Array) -> Array:
-    """Those that make each vector's first large lobe negative."""
-    sizes = np.abs(vectors)
-    first = (sizes > 0.3 * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-    return np.asarray(-np.sign(np.take_along_axis(vectors, first[:, None], axis=1)))
 
 
 def _rates(generator: Generator, sides: list[int], sign: int, count: int, shift: float) -> Array:

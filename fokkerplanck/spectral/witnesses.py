@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fokkerplanck.results.fields import Field, plain, read_points
-from fokkerplanck.spectral.eigenvalues import modes_of
+from fokkerplanck.spectral.modes import mode_fields
 from fokkerplanck.spectral.rates import Rates
 from fokkerplanck.spectral.search import Search
 
@@ -17,7 +17,7 @@ _LEVEL = 150.0  # the rise of U at which a tail's witness sits
 
 
 def slowest_mode(rates: Rates) -> Field:
-    mode = modes_of(rates)[0][1]
+    mode = mode_fields(rates)[0][1]
     return replace(mode, region=mode.domain)
 
 
