@@ -5,16 +5,19 @@ from grids.axis import Axis, gauss
 from grids.box import Box, axis_index
 from grids.grading import BASE_LEVEL, GradedAxis, Grading, Layout
 from grids.grid import Grid, lattice, outer
+from grids.regions import CutGrid, Region
 
 __all__ = [
     "BASE_LEVEL",
     "Array",
     "Axis",
     "Box",
+    "CutGrid",
     "GradedAxis",
     "Grading",
     "Grid",
     "Layout",
+    "Region",
     "along",
     "axis_index",
     "gauss",

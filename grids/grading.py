@@ -15,6 +15,7 @@ import numpy as np
 from grids.arrays import Array
 from grids.axis import Axis
 from grids.grid import Grid
+from grids.regions import Region
 
 BASE_LEVEL = 8  # the level at which `Grading.density` counts cells
 ORDER = 8  # points in an interpolation stencil
@@ -203,9 +204,11 @@ class Layout:
     """One grading for each axis: a family of grids, one for each level."""
 
     gradings: tuple[Grading, ...]
+    region: Region | None = None
 
     def size(self, level: int) -> int:
         return math.prod(int(grading.shares[-1]) * level for grading in self.gradings)
 
     def grid(self, level: int) -> Grid:
-        return Grid.from_axes(grading.axis(level) for grading in self.gradings)
+        grid = Grid.from_axes(grading.axis(level) for grading in self.gradings)
+        return self.region.cut(grid) if self.region else grid

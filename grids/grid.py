@@ -102,6 +102,23 @@ class Grid:
     def volumes(self) -> Array:
         return outer([axis.volumes for axis in self.axes])
 
+    @property
+    def widths(self) -> list[Array]:
+        """The cell widths, one array for each axis, that broadcast to `shape`."""
+        return lattice([axis.widths for axis in self.axes])
+
+    def densities(self, masses: Array) -> Array:
+        """The values at the centres, from cell masses whose last axes have the grid's shape."""
+        return np.asarray(masses / self.volumes)
+
+    def extend(self, values: Array) -> Array:
+        """Values continued smoothly into any cells that hold none of their own."""
+        return values
+
+    def gather(self, masses: Array) -> Array:
+        """Flat masses moved out of such cells, so that smooth functions keep their means."""
+        return masses.ravel()
+
     @cached_property
     def box(self) -> Box:
         """The region that the cells cover."""

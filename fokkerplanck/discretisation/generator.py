@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from fokkerplanck.discretisation.curved import cut_jumps
 from fokkerplanck.discretisation.fluxes import fitted_flux, plain_flux, wall_rates
 from fokkerplanck.discretisation.jumps import Jumps, cells_along
 from fokkerplanck.discretisation.landscape import Landscape
 from fokkerplanck.discretisation.scheme import WIDTHS, Scheme
+from fokkerplanck.discretisation.selling import selling_terms
 from fokkerplanck.discretisation.tensor import cross_terms, wide_cross_terms
 from fokkerplanck.discretisation.transport import transport
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.chain import Chain
 from fokkerplanck.problem import Absorbing, Coefficient, Problem, Robin
 from fokkerplanck.problem.dynamics import KramersDynamics
-from grids import Array, Grid
+from grids import Array, CutGrid, Grid
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +59,8 @@ class Generator:
     @property
     def log_masses(self) -> Array:
         """For a reversible chain, the log of the cell masses that balance, up to a constant."""
-        return np.asarray(self.landscape.log_density + np.log(self.grid.volumes)).ravel()
+        with np.errstate(divide="ignore"):
+            return np.asarray(self.landscape.log_density + np.log(self.grid.volumes)).ravel()
 
     def __repr__(self) -> str:
         return f"Generator({self.grid!r})"
@@ -83,9 +86,14 @@ def assemble(
     `returns` gives the cell masses with which each wall puts back what it absorbs.
     """
     dynamics = problem.dynamics
+    if problem.inside and not isinstance(grid, CutGrid):
+        raise ValueError("this question cannot be asked of a Box with inside=")
     landscape = Landscape(dynamics, grid, t, scheme.reversible)
     jumps = Jumps(grid)
-    closed = []
+    closed, opened = [], {}
+    selling = problem.scheme == "monotone" and not dynamics.diagonal
+    if selling and any(isinstance(problem.walls[name], Robin) for name in problem.open_walls):
+        raise ValueError("scheme='monotone' cannot have both correlated noise and a Robin wall")
     for a, (axis, flux) in enumerate(zip(grid.axes, scheme.fluxes, strict=True)):
         sinks, mirrors, speeds = {}, {}, {}
         for side in () if axis.periodic else (-1, 1):
@@ -107,6 +115,9 @@ def assemble(
                 f"the noise along {axis.name} acts too briefly, or in too small a place, to be "
                 "found unaided. Name where it begins and ends with breaks=."
             )
+        if selling:
+            opened |= {(a, side): sink for side, sink in sinks.items()}
+            continue
         if scheme.noiseless[a]:
             transport(
                 jumps,
@@ -130,12 +141,19 @@ def assemble(
         for side, sink in sinks.items():
             rates = wall_rates(landscape, a, side, speeds[side], flux == "fitted")
             jumps.drain(sink, cells_along(a, [0 if side < 0 else -1]), rates)
-    if not dynamics.diagonal and scheme.wide:
+    if selling:
+        selling_terms(jumps, landscape, opened)
+    elif not dynamics.diagonal and scheme.wide:
         wide_cross_terms(jumps, landscape, WIDTHS["ninth"])
     elif not dynamics.diagonal:
         cross_terms(jumps, landscape, closed)
     if problem.killing:
         jumps.drain("killing", (), _non_negative(problem.killing, grid, t))
+    if isinstance(grid, CutGrid):
+        edge = problem.walls["edge"]
+        jumps = cut_jumps(
+            jumps, grid, edge.k if isinstance(edge, Robin) else 0.0, landscape.diffusivities
+        )
     source = problem.source and (_non_negative(problem.source, grid, t) * grid.volumes).ravel()
     chain = jumps.chain(dict(returns or {}))
     if not np.isfinite(chain.bands[0]).all():

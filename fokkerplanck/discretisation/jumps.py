@@ -62,13 +62,27 @@ class Jumps:
 
     def link(self, origins: tuple[Any, ...], targets: tuple[Any, ...], rates: Array) -> None:
         """Jumps between two blocks of cells of the same shape."""
-        parts = np.broadcast_arrays(self.numbers(origins), self.numbers(targets), rates)
-        moving = (parts[0] != parts[1]) & (parts[2] != 0)
-        self.links.append((parts[0][moving], parts[1][moving], parts[2][moving]))
+        self.link_cells(*np.broadcast_arrays(self.numbers(origins), self.numbers(targets), rates))
+
+    def link_cells(self, origins: Array, targets: Array, rates: Array) -> None:
+        """Jumps between cells given by their flat numbers."""
+        moving = (origins != targets) & (rates != 0)
+        self.links.append((origins[moving], targets[moving], rates[moving]))
 
     def drain(self, sink: str, index: tuple[Any, ...], rates: Array) -> None:
-        cells, values = np.broadcast_arrays(self.numbers(index), rates)
-        self.exits.setdefault(sink, []).append((cells.ravel(), values.ravel()))
+        self.drain_cells(sink, *np.broadcast_arrays(self.numbers(index), rates))
+
+    def drain_cells(self, sink: str, cells: Array, rates: Array) -> None:
+        self.exits.setdefault(sink, []).append((cells.ravel(), rates.ravel()))
+
+    def towards(self, axis: int, step: int) -> Array:
+        """The rate from each cell to the next along `axis`, if jumps go no further."""
+        stride, size = self.strides[axis], self.grid.shape[axis]
+        rates = np.array(self.bands.get(step * stride, np.zeros(self.grid.shape)))
+        for origins, targets, values in self.links:
+            wrapping = targets - origins == step * stride * (1 - size)
+            rates.flat[origins[wrapping]] += values[wrapping]
+        return rates
 
     def chain(self, returns: dict[str, Array]) -> Chain:
         """The finished chain. Its sinks are in the order of `exits`."""

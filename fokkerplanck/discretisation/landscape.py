@@ -79,9 +79,7 @@ class Landscape:
         if self._whole_tensor:
             steps = list(self.steps)
             steps[a] = self.line(a, np.abs(lengths) * _STEP)
-            return np.asarray(
-                _gradient_of_log_density(self.dynamics, points, self.t, steps)[..., a]
-            )
+            return np.asarray(gradient_of_log_density(self.dynamics, points, self.t, steps)[..., a])
         return np.asarray(
             self.velocity(a, x, lengths) / self.dynamics.diffusivities(points, self.t)[a]
         )
@@ -201,7 +199,7 @@ def _circulations(landscape: Landscape, order: int) -> tuple[Array, Array]:
     return np.concatenate(loops), np.concatenate(sizes)
 
 
-def _gradient_of_log_density(dynamics: Dynamics, x: Points, t: float, steps: Points) -> Array:
+def gradient_of_log_density(dynamics: Dynamics, x: Points, t: float, steps: Points) -> Array:
     """D⁻¹(μ − ∇·D), with the components last."""
     pairs = zip(dynamics.drift(x, t, steps), dynamics.divergence(x, t, steps), strict=True)
     velocity = np.stack(np.broadcast_arrays(*(drift - part for drift, part in pairs)), axis=-1)

@@ -54,7 +54,12 @@ def choose_scheme(
     returning = any(
         isinstance(w, Absorbing) and w.reinject is not None for w in problem.walls.values()
     )
-    balanced = not problem.inside or dynamics.diagonal
+    if problem.inside and not (dynamics.diagonal and positive.all()):
+        raise ValueError(
+            "a curved wall needs independent noise on every axis. Use simulate, or coordinates "
+            "in which the noise is independent."
+        )
+    balanced = dynamics.diagonal or problem.scheme != "monotone"
     reversible = balanced and all(is_reversible(dynamics, grid, t) for t in times)
     if problem.time_dependent and reversible and not (d == 1 and not grid.periodic):
         # Sampled times cannot vouch for all others, unless the model is a gradient by its form.
@@ -63,7 +68,7 @@ def choose_scheme(
     fluxes: list[Flux] = []
     for a, axis in enumerate(grid.axes):
         singular = axis.powers != (None, None)
-        fits = (reversible or d == 1) and a not in swift
+        fits = bool(problem.inside) or ((reversible or d == 1) and a not in swift)
         if noiseless[a]:
             fluxes.append("upwind" if monotone else "fifth")
         elif positive[a] and (fits or monotone or singular or clear is None):
@@ -71,25 +76,26 @@ def choose_scheme(
         elif monotone or clear is None:
             fluxes.append("upwind")
         else:
-            smooth = clear[a] and not axis.seams and not problem.inside
+            smooth = clear[a] and not axis.seams
             fluxes.append("fifth" if smooth else "central")
 
     reversible &= set(fluxes) == {"fitted"}
     touched = [not (clear and clear[a]) and not axis.periodic for a, axis in enumerate(grid.axes)]
     plain = not any(axis.seams or axis.powers != (None, None) for axis in grid.axes)
-    if clear and "fifth" in fluxes and plain and not (any(touched) or returning or problem.inside):
+    if clear and "fifth" in fluxes and plain and not (any(touched) or returning):
         # Nothing holds the order down, so there is next to nothing to extrapolate.
         return Scheme(("ninth",) * d, tuple(noiseless.tolist()), False, (9,))
     opened = {name[:-1] for name in problem.open_walls}
-    uneven = returning or bool(problem.inside)
+    uneven = returning
     for a, (axis, flux) in enumerate(zip(grid.axes, fluxes, strict=True)):
         exact = flux == "fitted" and axis.powers == (None, None)
         uneven |= touched[a] and (not dynamics.diagonal or noiseless[a])
         uneven |= not exact and (bool(axis.seams) or (touched[a] and axis.name in opened))
         uneven |= bool(axis.seams) and not dynamics.diagonal
     powers = (2, 3, 4, 5) if uneven else (2, 4, 5, 6) if "fifth" in fluxes else (2, 4, 6, 8)
-    if (np.array(touched) & noiseless).any():
-        powers = (2,)  # the solution is not smooth where paths graze the wall
+    if problem.inside or (np.array(touched) & noiseless).any():
+        # Past h² the error is erratic: cells cut a curved wall, or paths graze one without noise.
+        powers = (2,)
     if "upwind" in fluxes or (monotone and not dynamics.diagonal):
         powers = (1, 2, 3)
     return Scheme(tuple(fluxes), tuple(noiseless.tolist()), reversible, powers)

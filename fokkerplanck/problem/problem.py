@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from fokkerplanck.problem.coefficients import Coefficient, Points, Vectorized
 from fokkerplanck.problem.dynamics import Dynamics, bind
 from fokkerplanck.problem.models import Model
 from fokkerplanck.problem.walls import Absorbing, Reflecting, Robin, Wall, every_wall
-from grids import Array, Box, Grid, real_array
+from grids import Array, Box, Grid, Region, real_array
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -83,6 +84,14 @@ class Problem:
         )
         if self.inside and self.inside.temporal:
             raise ValueError("inside may not depend on t")
+        if (
+            self.inside
+            and np.asarray(self.inside.call(np.ones((box.dimension, 2)), 0)).dtype == bool
+        ):
+            raise ValueError(
+                "inside gives True or False, which does not say where the wall is. Give a function "
+                "that is positive inside and negative outside, such as 1 - x**2 - y**2."
+            )
 
     @property
     def coefficients(self) -> list[Coefficient]:
@@ -103,6 +112,11 @@ class Problem:
         walls = [self.walls[name] for name in self.open_walls]
         kept = [isinstance(wall, Absorbing) and wall.reinject is not None for wall in walls]
         return self.killing is not None or not all(kept)
+
+    @cached_property
+    def region(self) -> Region | None:
+        """The part of the box that is inside, if there is a curved wall."""
+        return region_of(self.box, isinstance(self.walls.get("edge"), Absorbing))
 
     def contains(self, points: Points) -> Array:
         """Which points are in the domain or on its boundary."""
@@ -149,6 +163,16 @@ def box_of(domain: object) -> Box:
     if isinstance(domain, Grid):
         return domain.box
     raise TypeError(f"domain must be a Box or a Grid, not {domain!r:.80}")
+
+
+def region_of(box: Box, vanish: bool = False) -> Region | None:
+    """The region of a `Box` with ``inside=``. Where that function is NaN is outside."""
+    if box.inside is None:
+        return None
+    inside = Coefficient(box.inside, "inside", box).scalar()
+    return Region(
+        lambda x: np.nan_to_num(inside(box.wrap(list(x)), checked=False), nan=-1e-300), vanish
+    )
 
 
 def check_problem(problem: object) -> Problem:

@@ -19,7 +19,6 @@ from fokkerplanck.refinement.ladder import (
     Refined,
     Resolution,
     Rung,
-    first_level,
     refine,
 )
 from fokkerplanck.refinement.survey import EscapeError, Survey
@@ -141,7 +140,7 @@ class _Run:
         return self._collect(profiles, np.array(flows), grid, None)
 
     def on_box(self) -> Evolution:
-        solver, problem = self.solver, self.solver.problem
+        problem = self.solver.problem
         if not len(self.durations):
             cell = grid_over(self.seed.hull if self.seed else problem.box.bounds, problem, 1)
             return self._collect([], np.zeros((len(self.sinks) + 1, 0)), cell, None)
@@ -159,7 +158,7 @@ class _Run:
             masses = pilot.rung(grid, scheme)
             numbers = np.array(self._accounts(masses))
             unseen = np.tile(masses.errors, len(numbers) + 1)
-            return Rung(grid, masses.cells / grid.volumes, numbers.ravel(), unseen, masses.work)
+            return Rung(grid, grid.densities(masses.cells), numbers.ravel(), unseen, masses.work)
 
         def finish(result: Refined) -> Evolution:
             resolution = Resolution(found.layout, result.levels, found.clear, solver.swift)
@@ -185,7 +184,6 @@ class _Run:
             shared=lambda _: pilot.cut_error,
             inherited=self.seed.error if self.seed else 0.0,
             levels=solver.levels,
-            first=first_level(problem.box.dimension, scheme.wide),
         )
 
     def _accounts(self, found: Course) -> list[Array]:

@@ -129,7 +129,7 @@ class Pilot:
         solver, (first, last) = self.solver, self.durations[[0, -1]]
         solver.examine(grid_over(self.seeds[0].hull, solver.problem, 16), self.t0, last)
         spans = spans_for_run(solver.problem, self.seeds, solver.times, first, last, solver.depth)
-        return solver.with_returns(spans)
+        return solver.with_walls(spans)
 
     def _attempt(self, grid: Grid) -> Trial:
         if self.solver.tracking:

@@ -27,7 +27,7 @@ from fokkerplanck.refinement.spans import Span, joined, spans_like
 from fokkerplanck.refinement.survey import EscapeError, Survey, Trial, summary, survey
 from fokkerplanck.refinement.tracking import track
 from fokkerplanck.results.laws import check_near
-from grids import Array, Box, Grid, Layout, lattice
+from grids import Array, Box, Grid, lattice
 
 GRID_TOL = 1e-9  # for the linear algebra on a user's cells, where it is the only error we make
 _PECLET = 2.0  # drift × cell over D, beyond which fitted fluxes add a third to the noise
@@ -35,7 +35,7 @@ _PECLET = 2.0  # drift × cell over D, beyond which fitted fluxes add a third to
 
 @dataclass(frozen=True, eq=False)
 class Course:
-    """For each time: the values in the cells, the mass in each sink and from the source, an error."""
+    """For each time: the cells' values, the mass in each sink and from the source, an error."""
 
     cells: Array
     taken: dict[str, Array]
@@ -170,7 +170,7 @@ class Solver:
     def swift_axes(self, grid: Grid, masses: Array) -> tuple[int, ...]:
         """The axes along which drift, on average over any of `masses`, outruns noise in a cell."""
         dynamics, shares = self.problem.dynamics, np.abs(masses).reshape(len(masses), -1)
-        widths = lattice([axis.widths for axis in grid.axes])
+        widths = grid.widths
         swift = set()
         for t in self.times:
             drift = dynamics.drift(grid.points, t, [1e-3 * width for width in widths])
@@ -194,7 +194,7 @@ class Solver:
             trial = attempt(layout.grid(self.resolution.levels[0]))
             found = summary(layout, trial, spans_like(layout, problem.box), self.accuracy)
             return Survey(layout, found.leak, self.resolution.clear or found.clear, found.needs)
-        spans = self.with_returns(guess())
+        spans = self.with_walls(guess())
         probes = [*probes_of(problem, self.times), *probes]
         found = self.track(spans, attempt, probes) if self.needs_tracking(spans) else None
         found = found or survey(spans, attempt, self.accuracy, probes)
@@ -246,10 +246,12 @@ class Solver:
                 b = a + len(spans) // 2
                 grazing = (0.0, gradings[b].span / 60, 3.5)
                 gradings[b] = replace(gradings[b], clusters=(*gradings[b].clusters, grazing))
-        return replace(found, layout=Layout(tuple(gradings)))
+        return replace(found, layout=replace(found.layout, gradings=tuple(gradings)))
 
-    def with_returns(self, spans: list[Span]) -> list[Span]:
-        """Add the cells that re-injection needs."""
+    def with_walls(self, spans: list[Span]) -> list[Span]:
+        """Add what the walls need: the cut of a curved one, and cells where mass is put back."""
+        for span in spans:
+            span.region = self.problem.region
         for seed in self.returns.values():
             for span, pair, needs in zip(spans, seed.hull, seed.needs, strict=True):
                 span.cover(*pair, keep=True)

@@ -13,11 +13,12 @@ import numpy as np
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.progress import progress
 from fokkerplanck.refinement.accuracy import COMFORTABLE_WORK, Accuracy
-from grids import Array, GradedAxis, Grid, Layout
+from grids import Array, CutGrid, GradedAxis, Grid, Layout
 from grids.interpolation import apply_along_axes, interpolation_matrix
 
 # Steps of √2, so that neighbouring grids share next to no faces, and so no bias from a kink.
 LEVELS = tuple(round(4 * 2 ** (k / 2)) for k in range(36))
+_CLOSE = (4, 6, 8, 10, 12, 15, 19, 24, 30, 38, 48, 60, 75)  # for high order in many dimensions
 MAX_VALUES = 250_000_000  # in the fields of one grid: 2 GB
 _WIDE = 6  # the order beyond which a scheme has a wide stencil
 Result = TypeVar("Result")
@@ -121,8 +122,9 @@ def refine(
     """
     norm = norm or Norm()
     ladder = _Ladder(tuple(powers), norm)
-    first = first or first_level(len(layout.gradings))
-    planned = list(levels or [level for level in LEVELS if level >= first])
+    d, wide = len(layout.gradings), powers[0] > _WIDE
+    first = first or first_level(d, wide)
+    planned = list(levels or [n for n in (_CLOSE if wide and d > 2 else LEVELS) if n >= first])
     scores: list[float] = []
     best = None
     with progress("refining") as report:
@@ -208,9 +210,13 @@ def extrapolation_weights(levels: tuple[int, ...], powers: tuple[int, ...]) -> A
 
 
 def _fades_out(grid: Grid) -> bool:
-    """Whether a density on these cells meets no wall, and has so few that roots repay their cost."""
+    """Whether a density meets no wall, on cells so costly that roots repay their own cost."""
     gradings = [axis.grading for axis in grid.axes if isinstance(axis, GradedAxis)]
-    return len(gradings) > 1 and all(g.periodic or all(g.quiet) for g in gradings)
+    return (
+        not isinstance(grid, CutGrid)
+        and len(gradings) > 1
+        and all(g.periodic or all(g.quiet) for g in gradings)
+    )
 
 
 def _rims(rung: Rung) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from grids import Array, Box, Grading, Layout
+from grids import Array, Box, Grading, Layout, Region
 
 Needs = tuple[Array, Array]  # places, and the cell length that each needs at the base level
 _SPREAD = 3.0  # the width of a cluster in its smallest cells
@@ -40,6 +40,8 @@ class Span:
         Whether the cells must be symmetric about 0.
     smooth
         Whether they must change slowly from one to the next, as wide stencils need.
+    region
+        What a curved wall leaves of the domain.
     """
 
     name: str
@@ -54,6 +56,7 @@ class Span:
     remote: list[bool] = field(default_factory=lambda: [False, False])
     mirrored: bool = False
     smooth: bool = False
+    region: Region | None = None
 
     def is_cut(self, side: int) -> bool:
         return self.ends[side] != self.bounds[side]
@@ -142,5 +145,6 @@ def spans_like(layout: Layout, box: Box) -> list[Span]:
     for span, grading in zip(spans, layout.gradings, strict=True):
         centres = grading.axis(16).centres
         span.ends, span.powers = [grading.lower, grading.upper], list(grading.powers)
+        span.region = layout.region
         span.fixed, span.breaks = (centres, 1 / grading.density(centres)), set(grading.breaks)
     return spans

@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.features import Probe, add_features
 from fokkerplanck.refinement.ladder import first_level
 from fokkerplanck.refinement.spans import Needs, Span
-from grids import Array, Grid, Layout
+from grids import Array, CutGrid, Grid, Layout
 
 _ROUGHNESS = 0.09  # the fourth difference of a Gaussian's cell masses when cells are 0.6σ wide
 _ROUNDS = 40
@@ -95,11 +96,11 @@ def survey(
 
 def fitted(spans: list[Span]) -> Layout:
     """The fewest cells that meet the needs."""
-    return Layout(tuple(span.grading(_fewest(spans)) for span in spans))
+    return Layout(tuple(span.grading(_fewest(spans)) for span in spans), spans[0].region)
 
 
 def _fewest(spans: list[Span]) -> int:
-    return 32 if len(spans) == 1 else 24
+    return 32 if len(spans) == 1 or spans[0].region else 24
 
 
 def first_grid(layout: Layout, accuracy: Accuracy, level: int | None = None) -> Grid:
@@ -129,7 +130,9 @@ def summary(layout: Layout, trial: Trial, spans: list[Span], accuracy: Accuracy)
         quiet = (False, False) if span.periodic else (low, high)
         gradings.append(replace(layout.gradings[a], quiet=quiet))
     needs = [span.measured for span in spans]
-    return Survey(Layout(tuple(gradings)), float(leaks.sum()), tuple(clear), needs)
+    return Survey(
+        replace(layout, gradings=tuple(gradings)), float(leaks.sum()), tuple(clear), needs
+    )
 
 
 def read_leaks(trial: Trial, spans: list[Span]) -> tuple[list[Array], Array]:
@@ -148,7 +151,12 @@ def needed_lengths(masses: Array, grid: Grid, a: int, negligible: float) -> Need
     axis = grid.axes[a]
     ghosts = np.arange(-2, axis.size + 2)
     padded = masses.take(ghosts, a + 1, mode="wrap" if axis.periodic else "clip")
-    rough = _marginal(np.abs(np.diff(padded, 4, axis=a + 1)), a)
+    fourth = np.abs(np.diff(padded, 4, axis=a + 1))
+    if isinstance(grid, CutGrid):
+        # The step in the masses at a curved wall is no sign of structure.
+        whole = (grid.volumes == grid.whole_volumes).take(ghosts, a, mode="clip")
+        fourth *= sliding_window_view(whole, 5, axis=a).all(axis=-1)
+    rough = _marginal(fourth, a)
     ratio = (_ROUGHNESS / np.maximum(rough, 1e-30)) ** 0.2
     # A peak inside one cell, however light, could be of any width: look much closer.
     line = _marginal(np.abs(padded), a)

@@ -103,7 +103,7 @@ def _move_ends(
 
 
 def _short_of_wall(span: Span, side: int, target: float, length: float, touched: bool) -> float:
-    """The new end, counted outwards. A wall that mass seems to avoid is made a cut, to be checked."""
+    """The new end, counted outwards. A wall that mass seems to avoid becomes a cut."""
     sign = 2 * side - 1
     bound, target = sign * span.bounds[side], max(target, sign * span.keep[side])
     if span.remote[side] or (touched and not span.is_cut(side)):
