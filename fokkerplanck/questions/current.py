@@ -51,6 +51,8 @@ def current(problem: Problem, density: Density, *, tol: float | None = None) -> 
     if not isinstance(density, Density):
         raise TypeError(f"density must be a Density, such as run[-1]; got {density!r:.80}")
     check_start(density, check_problem(problem), "the density")
+    if problem.inside:
+        raise ValueError("current needs flat walls, and the domain has a curved one (inside=)")
     profile = density.profile
     if profile.atom:
         raise ValueError("all the mass is at one point, so it has no current. Take a later time.")
@@ -70,16 +72,19 @@ def current(problem: Problem, density: Density, *, tol: float | None = None) -> 
 
 def _on_box(solver: Solver, profile: Profile) -> VectorField:
     origin, accuracy, diagonal = profile.origin, solver.accuracy, solver.problem.dynamics.diagonal
-    own = origin is not None and origin.solver.problem is solver.problem
+    own = origin is not None and origin.solver.problem is solver.problem and origin.intact()
     found: Survey = origin.found if own else _cells_for(solver, profile)
     scheme: Scheme = (origin.solver if own else solver).scheme_for(found)
     coarse = found.layout.grid(first_level(profile.grid.dimension))
     gross = _one_way(solver.generator(coarse, scheme), profile)
     # A slope has more error than the values that it is taken from.
     blur = 0.0 if own or profile.exact else 20 * (profile.error or 0.0) / max(profile.mass, 1e-300)
-    if own and (seed := getattr(origin, "seed", None)):
-        blur = seed.error / max(seed.mass, 1e-300) * (seed.profile is not None)
-    norm = Largest(gross * (0.1 if blur else FLOOR), joint=True, weighted=coarse.dimension > 1)
+    blur += origin.inherited / max(profile.mass, 1e-300) if own else 0.0
+    norm = Largest(
+        gross * (0.1 if blur > 4 * accuracy.cut else FLOOR),
+        joint=True,
+        weighted=coarse.dimension > 1,
+    )
     net = [1.0]  # the share of the one-way flux that the current was on the last grid
 
     def solve(grid: Grid) -> Rung:

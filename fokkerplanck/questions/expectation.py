@@ -18,6 +18,7 @@ from fokkerplanck.questions.regions import Outlook
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.refinement.features import Probe
 from fokkerplanck.refinement.ladder import MAX_VALUES, Refined, Resolution, Rung, refine
+from fokkerplanck.refinement.spans import Span
 from fokkerplanck.refinement.survey import EscapeError, Trial
 from fokkerplanck.results.fields import Field, Fields
 from grids import Array, Axis, Box, Grid, lattice, outer
@@ -77,6 +78,12 @@ def expectation(
     return Fields(tuple(fields[t] for t in asked.tolist()), asked)
 
 
+class _Backward(Solver):
+    def needs_tracking(self, spans: list[Span]) -> bool:
+        """Trials hold functions, so there is no mass to track."""
+        return False
+
+
 class _Run:
     """One function, read at rising `times`."""
 
@@ -91,7 +98,7 @@ class _Run:
     ) -> None:
         self.function, self.t0, self.times, self.durations = function, t0, times, times - t0
         examined = np.linspace(t0, times[-1], 7) if problem.time_dependent else [t0]
-        self.solver = Solver(problem, tol, resolution, list(examined))
+        self.solver = _Backward(problem, tol, resolution, list(examined))
         self.outlook = Outlook(
             problem, partial(self.f, checked=False), t0, *self.durations[[0, -1]]
         )
@@ -130,6 +137,7 @@ class _Run:
                 f"{len(self.times)} times on {grid.size:,} cells is too large for memory: the "
                 f"limit is {MAX_VALUES:,} stored values. Ask for fewer times."
             )
+        solver.examine(grid, self.t0, self.durations[-1])
         found = self.carry(grid, solver.scheme(grid), self.f(grid.points), solver.grid_tol)[0]
         fields = [
             Field(grid, values, grid.box, None, grid.box, "E f", t, scale=np.abs(values).max())
@@ -216,6 +224,10 @@ class _Region:
 
     def solve(self) -> list[Field]:
         run, solver, accuracy = self.run, self.solver, self.solver.accuracy
+        sketch = Grid(
+            dict(zip(self.region.names, [(*b, 8) for b in self.region.bounds], strict=True))
+        )
+        solver.examine(sketch, run.t0, run.durations[-1])
         found = solver.survey(
             lambda: run.outlook.spans(self.region, solver.depth),
             self._attempt,
@@ -233,7 +245,7 @@ class _Region:
 
         def finish(result: Refined) -> list[Field]:
             assert result.value.fields is not None
-            resolution = Resolution(found.layout, result.levels, found.clear)
+            resolution = Resolution(found.layout, result.levels, found.clear, solver.swift)
             scales = self.norm.scales(result.value, result.errors, accuracy)
             fields = []
             for k, (values, scale) in enumerate(zip(result.value.fields, scales, strict=True)):
@@ -308,6 +320,11 @@ class _Region:
             solver.refuse_noiseless_walls(grid, leaks)
             if leaks.max() <= solver.accuracy.cut:
                 self.tight[grid.box.bounds] = leaks
+        if not solver.resolution:
+            # In a well the fitted flux is worth its smearing: it weighs the wells rightly.
+            felt = fading * grid.volumes
+            swift = solver.swift_axes(grid, felt[None] / felt.sum())
+            solver.swift = tuple(a for a in swift if not self.run.outlook.wells[a])
         picked = np.unique(np.geomspace(1, len(fields), 8).round().astype(int) - 1)
         # Compressed, so that growth away from the region does not pass for roughness; and
         # scaled, because the survey sums over the other axes.

@@ -150,7 +150,7 @@ class _Question:
             return Rung(grid, None, np.array([value]), error)
 
         def finish(result: Refined) -> Estimate:
-            resolution = Resolution(found.layout, result.levels, found.clear)
+            resolution = Resolution(found.layout, result.levels, found.clear, solver.swift)
             return Estimate(result.value.numbers[0], result.errors[0], resolution)
 
         return refine(
@@ -159,7 +159,7 @@ class _Question:
             found.layout,
             accuracy,
             powers=scheme.powers,
-            norm=_UnlessZero(floor),
+            norm=_UnlessZero(floor, accuracy.settle),
             shared=lambda value: (100 * found.leak + 1e-12) * np.abs(value.numbers),
             levels=solver.levels,
         )
@@ -167,13 +167,19 @@ class _Question:
 
 @dataclass(frozen=True)
 class _UnlessZero(Norm):
-    """The relative error; but for a value within its error of zero, that over `floor`."""
+    """The relative error; but for a small value, once that is acceptable, the error over `floor`.
+
+    So too for a value within its error of zero. Finer cells would only add rounding to either.
+    """
 
     floor: float
+    acceptable: float
 
     def score(self, value: Rung, errors: Array) -> float:
         size, error = abs(float(value.numbers[0])), float(errors[0])
-        return error / max(size, self.floor * (size <= error), 1e-300)
+        return error / max(
+            size, self.floor * (size <= error or error <= self.acceptable * size), 1e-300
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,11 @@ from functools import cached_property
 
 import numpy as np
 
+from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem
 from fokkerplanck.questions.covering import mark_ends, reach, spans_for_equilibrium
+from fokkerplanck.questions.solver import Solver
+from fokkerplanck.questions.tails import stationary_masses
 from fokkerplanck.refinement.features import Probe, add_features
 from fokkerplanck.refinement.peaks import FAR
 from fokkerplanck.refinement.spans import Span, joined, spans_of
@@ -38,10 +41,13 @@ class Outlook:
     def region(self) -> Box:
         """The bulk of the equilibrium law or, with none, the surroundings of f's features."""
         box = self.problem.box
-        bounds = [
-            self._to_walls(a, *(well.ends if well else self._round_features(a)))
-            for a, well in enumerate(self._wells)
-        ]
+        bounds = []
+        for a, well in enumerate(self.wells):
+            ends = well.ends if well and tuple(well.ends) != box.bounds[a] else []
+            # Mass that drifts to an open wall has its equilibrium there, but comes from afar.
+            if not ends or {box.names[a] + "-", box.names[a] + "+"} & {*self.problem.open_walls}:
+                ends = [*ends, *self._round_features(a)]
+            bounds.append(self._to_walls(a, min(ends), max(ends)))
         nodes = [np.linspace(*pair, 33 if box.dimension < 3 else 9) for pair in bounds]
         if not self.f(lattice(nodes)).any():
             bounds = [
@@ -63,7 +69,7 @@ class Outlook:
                     ways += 0.4 * (high - low)
                 ways[side] = max(ways[side], 0.1 * (high - low))
                 span.cover(end - ways[0], end + ways[1])
-            if (well := self._wells[a]) is not None:
+            if (well := self.wells[a]) is not None:
                 # Paths must feel the drift that turns them back, or a trial lets them through.
                 places = np.linspace(well.ends[0], well.ends[1], 9)
                 span.fixed = joined(well.measured, (places, np.full(9, np.ptp(places) / 14)))
@@ -94,7 +100,7 @@ class Outlook:
                 span.fixed = joined(span.fixed, (places[lengths > 0], lengths[lengths > 0]))
 
     @cached_property
-    def _wells(self) -> list[Span | None]:
+    def wells(self) -> list[Span | None]:
         """For each axis the bulk of the equilibrium law, if the drift holds paths in."""
         problem = self.problem.at(self.t0) if self.problem.time_dependent else self.problem
         closed = problem.replace(killing=None, source=None, walls=None)
@@ -111,6 +117,8 @@ class Outlook:
             and reach(closed, middle, a, self.t0, math.inf, 12.0).max() < 1e3 * np.ptp(span.ends)
             for a, span in enumerate(spans)
         ]
+        if d > 1 and all(held):
+            _trim(closed, spans, math.exp(-_BULK.get(d, 6.0) - 2))
         return [
             span if (held[a] if noisy[a] else all(held)) else None for a, span in enumerate(spans)
         ]
@@ -119,7 +127,7 @@ class Outlook:
     def _base(self) -> Array:
         """A point of the domain: in the bulk, or else as plain as the bounds allow."""
         base: list[float] = []
-        for well, (lower, upper) in zip(self._wells, self.problem.box.bounds, strict=True):
+        for well, (lower, upper) in zip(self.wells, self.problem.box.bounds, strict=True):
             if well or math.isfinite(upper - lower):
                 base.append(sum(well.ends if well else (lower, upper)) / 2)
             else:
@@ -150,7 +158,7 @@ class Outlook:
 
     @cached_property
     def _anchor(self) -> Array:
-        triples = zip(self._wells, self._features, self._base, strict=True)
+        triples = zip(self.wells, self._features, self._base, strict=True)
         return np.array([x if well or not at else np.mean(at) for well, at, x in triples])
 
     def _round_features(self, a: int) -> tuple[float, float]:
@@ -161,27 +169,21 @@ class Outlook:
         if not 0 < max(before, after) < FAR / 1e3:
             before = after = abs(x) or 1.0
         wide = max(before, after)
-        if math.isfinite(upper - lower):
-            low, high = lower + (x - lower) / 20, upper - (upper - x) / 20
-            return low, high
+        if upper - lower < 3000 * wide:
+            return lower + (x - lower) / 30, upper - (upper - x) / 30
         # Towards a finite bound, the step that the other side takes is mirrored as a ratio.
-        low = low - wide if math.isinf(lower) else lower + (low - lower) ** 2 / (low - lower + wide)
-        high = (
-            high + wide
-            if math.isinf(upper)
-            else upper - (upper - high) ** 2 / (upper - high + wide)
-        )
-        return low, high
+        return low - wide / (1 + wide / (low - lower)), high + wide / (1 + wide / (upper - high))
 
     def _to_walls(self, a: int, low: float, high: float) -> tuple[float, float]:
         """Take in each wall that is near, unless the process can never get there."""
         span = self._marked[a]
-        near = (high - low) * (3.0 if len(self._marked) == 1 else 0.25)
-        if low - span.bounds[0] < near and not span.remote[0]:
-            low = span.bounds[0]
-        if span.bounds[1] - high < near and not span.remote[1]:
-            high = span.bounds[1]
-        return float(low), float(high)
+        ends = [float(low), float(high)]
+        for side, bound in enumerate(span.bounds):
+            # A steep climb to a wall is dear in more dimensions, unless the wall is the question.
+            asked = len(self._marked) == 1 or span.name + "-+"[side] in self.problem.open_walls
+            if abs(bound - ends[side]) < (high - low) * (3 if asked else 0.05):
+                ends[side] = ends[side] if span.remote[side] else bound
+        return ends[0], ends[1]
 
     @cached_property
     def _marked(self) -> list[Span]:
@@ -202,3 +204,19 @@ class Outlook:
     @staticmethod
     def _line(a: int, x: Array, through: Array) -> list[Array]:
         return [x if b == a else np.full((1,) * x.ndim, y) for b, y in enumerate(through)]
+
+
+def _trim(problem: Problem, spans: list[Span], share: float) -> None:
+    """Pull each end in until that share of a coarse equilibrium lies beyond it."""
+    solver, d = Solver(problem, None), len(spans)
+    grid = Layout(tuple(span.grading(16) for span in spans)).grid({2: 32, 3: 10}.get(d, 4))
+    scheme = solver.trial_scheme(grid)
+    try:
+        masses = stationary_masses(solver.generator(grid, scheme), 1e-6)[0].reshape(grid.shape)
+    except AccuracyError:
+        return
+    for a, span in enumerate(spans):
+        marginal = np.moveaxis(masses, a, 0).reshape(grid.shape[a], -1).sum(axis=1)
+        if not span.periodic:
+            below = np.append(0, np.cumsum(marginal))
+            span.ends = np.interp([share, 1 - share], below, grid.edges[a]).tolist()

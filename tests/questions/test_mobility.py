@@ -34,8 +34,10 @@ def test_washboards(force, height, diffusion, velocity, effective):
     check(washboard(force, height, diffusion), velocity, effective)
 
 
-def test_a_weak_force_obeys_einsteins_relation():
-    assert fp.mean_velocity(washboard(1e-5, 1, 1)) == pytest.approx(1e-5 / i0(1) ** 2, rel=1e-6)
+@pytest.mark.parametrize(("force", "tol"), [(1e-5, 1e-6), (1e-7, None)])
+def test_a_weak_force_obeys_einsteins_relation(force, tol):
+    found = fp.mean_velocity(washboard(force, 1, 1), tol=tol)
+    assert abs(found - force / i0(1) ** 2) <= found.error <= (tol or 1e-3) * found
 
 
 def test_taylor_dispersion_in_a_channel():
