@@ -1,0 +1,1 @@
+"""The library beside the fastest other tools, at equal accuracy: ``python -m benchmarks``."""
