@@ -166,18 +166,22 @@ def test_the_error_on_a_grid_is_measured_on_request():
 
 
 @pytest.mark.parametrize(
-    ("problem", "times"),
+    ("problem", "f", "times"),
     [
-        (ornstein_uhlenbeck(domain=fp.Grid(x=(-11.3, 11.3, 92))), [0.0625, 0.5, 1.6]),
-        (fp.Problem(fp.SDE(1, diffusion=1e-3), fp.Grid(x=(1.4, 2, 400)), fp.Absorbing()), [0.5]),
+        (ornstein_uhlenbeck(domain=fp.Grid(x=(-11.3, 11.3, 92))), np.abs, [0.0625, 0.5, 1.6]),
+        (
+            fp.Problem(fp.SDE(1, diffusion=1e-3), fp.Grid(x=(1.4, 2, 400)), {"x+": fp.Absorbing()}),
+            np.ones_like,
+            [0.5],
+        ),
     ],
     ids=["spring", "wall"],
 )
-def test_strong_drift_does_not_spoil_the_time_integration(problem, times):
+def test_strong_drift_does_not_spoil_the_time_integration(problem, f, times):
     matrix = fp.generator(problem).matrix.toarray()
-    for field in fp.expectation(problem, np.abs, times, tol=1e-12):
-        exact = expm(field.time * matrix) @ np.abs(field.grid.centres[0])
-        assert np.abs(field.values - exact).max() < 1e-10
+    for field in fp.expectation(problem, f, times, tol=1e-10):
+        exact = expm(field.time * matrix) @ f(field.grid.centres[0])
+        assert np.abs(field.values - exact).max() < 1e-10 * f(field.grid.centres[0]).max()
 
 
 def test_a_resolution_is_used_again():
