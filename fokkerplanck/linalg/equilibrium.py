@@ -43,15 +43,18 @@ def invariant_masses(chain: Chain, tol: float, relative: bool = False) -> tuple[
 def _by_inverse_iteration(
     chain: Chain, starts: list[Array], tol: float, relative: bool
 ) -> tuple[Array, float] | None:
-    # The first shift trusts that nothing is a million times slower than the fastest rate.
-    for shift, accuracy in [(1e-9, 1.0)] * (not relative) + [(1e-150, 0.0)]:
-        solve, _ = resolvent(chain, shift * chain.radius, accuracy)
-        states = starts
-        for _ in range(4):
+    """Ordinary elimination first; then, if it blurs the slowest rate, one free of subtraction."""
+    for shift, accuracy in [(1e-12, 1.0)] * (not relative) + [(1e-150, 0.0)]:
+        solve, rounding = resolvent(chain, shift * chain.radius, accuracy)
+        states, gaps = starts, []
+        for _ in range(3):
             images = [solve(state * (shift * chain.radius)) for state in states]
             before, states = states[0], [image / image.sum() for image in images]
-        error = float(np.abs(states[0] - states[1]).sum() + np.abs(states[0] - before).sum())
-        if error < min(tol, 1e-9):
+            gaps.append(float(np.abs(states[0] - states[1]).sum()))
+        # Each round shrinks the gap by the shift over the slowest rate.
+        slowness = max(gaps[0], (gaps[1] - 1e-13) / max(gaps[0], 1e-300))
+        error = gaps[-1] + float(np.abs(states[0] - before).sum()) + 4 * rounding * slowness
+        if error < min(tol, 1e-7):
             return states[0], error
     return None
 

@@ -235,7 +235,7 @@ def _read_time(time: Any) -> float:
 def _monomial(centre: Sequence[float], *axes: int) -> PointFunction:
     def function(points: Sequence[Array]) -> Array:
         first, *rest = (points[a] - centre[a] for a in axes)
-        return np.asarray(first * rest[0] if rest else first)
+        return np.broadcast_to(first * rest[0] if rest else first, np.broadcast(*points).shape)
 
     return function
 

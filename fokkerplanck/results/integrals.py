@@ -63,7 +63,7 @@ def moments(profile: Profile, functions: Sequence[PointFunction]) -> Array:
     if not profile.layout:
         return np.array([(f(grid.points) * profile.cell_masses).sum() for f in functions])
     masses = profile.values * outer([quadrature_weights(axis) for axis in grid.axes])
-    enough = max(Accuracy.of(None, grid.dimension).aim, 10 * (profile.error or 0))
+    enough = min(max(10 * Accuracy.of(None, grid.dimension).aim, 100 * (profile.error or 0)), 0.01)
     results = []
     for function in functions:
         values = function(grid.points)

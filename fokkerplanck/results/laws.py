@@ -265,12 +265,24 @@ def check_near(
 def is_scipy_law(value: object) -> bool:
     if isinstance(value, list | tuple):
         return bool(value) and all(map(is_scipy_law, value))
-    return hasattr(value, "logpdf") and not hasattr(value, "reweight")
+    return hasattr(value, "logpdf") and (hasattr(value, "rvs") or hasattr(value, "icdf"))
 
 
 def read_law(value: Any, box: Box, name: str, hints: Breaks | None = None) -> Law:
     """A function of the coordinates, a frozen law, or one frozen law for each axis."""
-    if is_scipy_law(value):
+    law = _in_box(value, box, name, hints or {})
+    if box.inside is None:
+        return law
+    inside = Coefficient(snapshot(box.inside), "inside", box).scalar()
+
+    def restricted(points: Sequence[Array]) -> Array:
+        return np.where(inside(points, checked=False) >= 0, law.log_function(points), -np.inf)
+
+    return replace(law, log_function=restricted, coefficient=None)
+
+
+def _in_box(value: Any, box: Box, name: str, hints: Breaks) -> Law:
+    if is_scipy_law(value) or (hasattr(value, "logpdf") and hasattr(value, "dataset")):
         return _scipy_law(value, box, name)
     if not callable(value) or hasattr(value, "pmf"):
         raise TypeError(
@@ -291,7 +303,7 @@ def read_law(value: Any, box: Box, name: str, hints: Breaks | None = None) -> La
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(np.maximum(values, 0)))
 
-    return Law(log_function, box, box, name, hints or {}, function)
+    return Law(log_function, box, box, name, hints, function)
 
 
 def law_support(law: Any) -> list[tuple[float, float]]:

@@ -99,7 +99,10 @@ def _far_quantiles(profile: Profile, q: Array, x: Array, side: int) -> Array:
     masses = np.cumsum(profile.cell_masses[order])
     doubts = np.cumsum((doubt * axis.volumes)[order]) + profile.leak * profile.is_cut(0, side)
     # The upper tail is read off 1 − cdf, which rounds.
-    wrong = masses < np.minimum(1e3 * (doubts + 1e-15 * side * bool(profile.layout)), 1e-3)
+    doubts += 1e-15 * side * bool(profile.layout)
+    # The tails of a function cost so little that more is asked of it.
+    margin = 1e7 * profile.leak * profile.is_cut(0, side) * bool(profile.exact)
+    wrong = masses < np.minimum(1e3 * doubts + margin, 1e-3)
     last = int(np.flatnonzero(wrong).max(initial=-1)) + 1
     far = (share > 0) & (share < masses[last] * wrong.any())
     # A cell that follows one with no mass at all holds the very end of the density.

@@ -5,6 +5,7 @@ A lambda made in a loop reads the loop's variable when it is called, not when it
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ def _copy(function: FunctionType, copies: dict[FunctionType, FunctionType]) -> F
             return copies.get(value) or _copy(value, copies)
         return value.copy() if isinstance(value, np.ndarray) and value.size <= _SMALL else value
 
-    scope, originals = {"__builtins__": function.__builtins__}, function.__closure__ or ()
+    scope, originals = {"__builtins__": vars(builtins)}, function.__closure__ or ()
     cells = tuple(CellType() for _ in originals)
     copy = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
     copy.__kwdefaults__, copies[function] = function.__kwdefaults__, copy
