@@ -26,7 +26,9 @@ def invariant_masses(chain: Chain, tol: float, relative: bool = False) -> tuple[
     if chain.size == 1:
         return np.ones(1), 0.0
     ramp = np.linspace(0, 2, chain.size) ** 3 * np.random.default_rng(0).uniform(size=chain.size)
-    starts = [np.full(chain.size, 1 / chain.size), ramp / ramp.sum()]
+    # Cells beyond a curved wall have no rates, and must be given no mass.
+    active = (chain.bands[0] != 0) | (not chain.radius)
+    starts = [start / start.sum() for start in (1.0 * active, ramp * active)]
     direct, found = factorable(chain), None
     if chain.radius and not (direct and (relative or chain.dimension < 3)):
         found = _relaxed(chain, starts, tol, _QUICK if direct else _SLOWEST)

@@ -99,6 +99,9 @@ class Seed:
         weights of interpolation, so that any smooth function keeps its expectation.
         With `tails`, the masses beyond its own `hull` are right too.
         """
+        return grid.gather(self._masses(Grid.from_axes(grid.axes), tails))
+
+    def _masses(self, grid: Grid, tails: bool) -> Array:
         if self.point:
             rows = [
                 interpolation_matrix(a, np.array([x]))
@@ -123,6 +126,9 @@ class Seed:
 
     def plain_masses(self, grid: Grid) -> Array:
         """On any cells, never negative: values at the centres, or shares by straight lines."""
+        return grid.gather(self._plain_masses(Grid.from_axes(grid.axes)))
+
+    def _plain_masses(self, grid: Grid) -> Array:
         plain = Grid.from_axes(Axis(a.name, a.edges, a.centres, a.periodic) for a in grid.axes)
         if self.point:
             return self.masses(plain)
@@ -140,6 +146,7 @@ class Seed:
         """The start itself, as the density at the first instant."""
         if chosen and not self.point:
             return self.profile or self.law.tabulate(tol)[0]  # type: ignore[union-attr]
+        grid = Grid.from_axes(grid.axes)
         values = self.plain_masses(grid).reshape(grid.shape) / grid.volumes
         plain = Profile(grid, values, self.box, self.mass, None)
         return replace(plain, error=0.0, atom=self.point) if chosen else plain
@@ -147,7 +154,7 @@ class Seed:
     @cached_property
     def _jagged(self) -> bool:
         if self.profile:
-            return bool(self.profile.blur)
+            return bool(self.profile.blur or self.profile.region)
         return self.law is not None and self.law.is_jagged(self._survey.layout)
 
     def _averaged(self, grid: Grid) -> Array:

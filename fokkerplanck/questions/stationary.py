@@ -132,6 +132,24 @@ def _require_confinement(problem: Problem) -> None:
                 raise EscapeError(f"{box.names[a]} = {box.bounds[a][side]:g}")
 
 
+def _require_integrable_ends(problem: Problem) -> None:
+    """In 1D, refuse a closed end towards which the density grows like 1/distance, or faster."""
+    dynamics, box = problem.dynamics, problem.box
+    if box.dimension > 1 or box.periodic or problem.killing or problem.open_walls:
+        return
+    for sign, bound in zip((1, -1), box.bounds[0], strict=True):
+        if math.isinf(bound):
+            continue
+        distances = (abs(bound) * 1e-8 or 1e3 / FAR) * np.array([1, 10, 100])
+        x, steps = [bound + sign * distances], [1e-3 * distances]
+        with np.errstate(all="ignore"):
+            drift = dynamics.drift(x, 0.0, steps, checked=False)[0]
+            drift = drift - dynamics.divergence(x, 0.0, steps, checked=False)[0]
+            powers = sign * distances * drift / dynamics.diffusivities(x, 0.0, checked=False)[0]
+        if ((powers < -1 + 1e-4) & (powers > -100)).all():
+            raise EscapeError(f"{box.names[0]} = {bound:g}")
+
+
 @contextmanager
 def explaining_escape() -> Iterator[None]:
     try:
@@ -217,6 +235,7 @@ def _on_box(solver: Solver) -> Profile:
         problem.dynamics.diffusion(profile.grid.points, 0.0)
         return profile
     _require_confinement(problem)
+    _require_integrable_ends(problem)
     found = survey_equilibrium(solver)
     scheme, origin = solver.scheme_for(found), StationaryOrigin(solver, found)
     if "fifth" in scheme.fluxes:
@@ -227,7 +246,7 @@ def _on_box(solver: Solver) -> Profile:
 
     def solve(grid: Grid) -> Rung:
         masses, error = origin.masses(grid, scheme, accuracy.time)
-        values = masses.reshape(1, *grid.shape) / grid.volumes
+        values = grid.densities(masses.reshape(1, *grid.shape))
         return Rung(grid, values, np.array([masses.sum()]), error)
 
     def finish(result: Refined) -> Density:

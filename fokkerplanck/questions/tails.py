@@ -212,7 +212,7 @@ class RunOrigin(Origin):
         assert self.seed
         assert self.seed.profile
         cells = self._cells(first_level(grid.dimension))
-        start, solver = self.seed.profile.doubtful_masses(cells).ravel(), self._kept.solver
+        start, solver = cells.gather(self.seed.profile.doubtful_masses(cells)), self._kept.solver
         scheme = solver.scheme(cells, self.found.clear if self.found else None)
         masses = np.abs(self._run(cells, scheme, start, 1e-4, fed=False)[0])
         return remap(masses.reshape(cells.shape), cells, grid)

@@ -58,7 +58,7 @@ def expect(profile: Profile, function: PointFunction, tol: float | None) -> Esti
 def moments(profile: Profile, functions: Sequence[PointFunction]) -> Array:
     """Expectations of smooth functions: by the cells' own rule, unless the tails matter."""
     grid = profile.grid
-    if profile.atom or profile.blur:
+    if profile.atom or profile.blur or profile.region:
         return np.array([expect(profile, function, None) for function in functions])
     if not profile.layout:
         return np.array([(f(grid.points) * profile.cell_masses).sum() for f in functions])
@@ -115,10 +115,17 @@ def _bulk(
     def solve(grid: Grid) -> Rung:
         if profile.blur:
             terms = cell_means(product, grid) * grid.volumes
+        elif profile.region:
+            density = profile.on_cells(profile.values, grid.points).clip(0)
+            values = cell_means(function, grid, density) if jagged else function(grid.points)
+            values = np.where(np.isfinite(values) | profile.within_wall(grid.points), values, 0)
+            terms = _terms(values, grid, density * profile.region.cut(grid).fractions)
         else:
-            values = cell_means(function, grid) if jagged else function(grid.points)
-            terms = _terms(values, grid, profile.pdf(grid.points))
+            density = profile.pdf(grid.points)
+            values = cell_means(function, grid, density) if jagged else function(grid.points)
+            terms = _terms(values, grid, density)
         size = np.abs(terms).sum()
+        sums.append(float(terms.sum()))
         return Rung(grid, None, np.array([terms.sum(), size]), 1e-14 * size)
 
     def product(points: Sequence[Array]) -> Array:
@@ -129,6 +136,7 @@ def _bulk(
         return result.value.numbers[0], result.value.numbers[1], result.errors[0]
 
     grid, layout, jagged = profile.grid, profile.layout, False
+    sums: list[float] = []
     if layout is None:
         value, size = solve(grid).numbers
         return value, size, 0.0, 0.0
@@ -143,8 +151,11 @@ def _bulk(
     if others:
         cells = layout.grid(BASE_LEVEL)
         jagged = jumps_off_faces(function, cells, profile.pdf(cells.points))
+    uneven = bool(jagged or profile.blur or profile.region)
     # Quadrature is far cheaper than a solve, so it gets more cells and a tighter aim.
     cheap = Accuracy(accuracy.aim / 8, math.inf, 1_000_000, 8_000_000)
+    if profile.region:
+        cheap = replace(cheap, aim=accuracy.aim, comfort=max(grid.size, 200_000))
     first = {1: 32, 2: 16, 3: 8}.get(grid.dimension, 6)
     value, size, error = refine(
         solve,
@@ -153,8 +164,11 @@ def _bulk(
         cheap,
         norm=_AgainstSize(),
         first=first,
-        powers=(2,) if jagged or profile.blur else (2, 4, 6, 8),
+        powers=(2,) if uneven else (2, 4, 6, 8),
     )
+    if uneven and len(sums) > 3:
+        # Averaging leaves a little noise, which the ladder takes for slow convergence.
+        error = min(error, 4 * float(np.abs(np.diff(sums[-4:])).max()))
     # On cells that have faces at the jumps of f, so that a narrow indicator is not stepped over.
     cells = layout.grid(2 * first)
     doubt = remap(profile.doubt * grid.volumes, grid, cells)

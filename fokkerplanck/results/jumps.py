@@ -9,7 +9,7 @@ import numpy as np
 from grids import Array, Grid
 
 Function = Callable[[Sequence[Array]], Array]
-_SAMPLES = {2: 256, 3: 32}  # in each cell that a jump crosses
+_SAMPLES = {2: 610, 3: 34}  # in each cell that a jump crosses
 _EDGES = 8  # the largest steps between neighbours that are looked at closely
 
 
@@ -38,8 +38,11 @@ def jumps_off_faces(function: Function, grid: Grid, weights: Array | float = 1.0
     return bool(sizes and (sizes[1] > sizes[0] / 2).any())
 
 
-def cell_means(function: Function, grid: Grid) -> Array:
-    """The values at the centres, but the average over each cell that a jump may cross."""
+def cell_means(function: Function, grid: Grid, density: Array | None = None) -> Array:
+    """The values at the centres, but the average over each cell that a jump may cross.
+
+    Given the values of a smooth `density`, the averages allow for its slope.
+    """
     values = np.array(np.broadcast_to(function(grid.points), grid.shape))
     finite, rough = np.nan_to_num(values, posinf=0, neginf=0), np.zeros(grid.shape, dtype=bool)
     for a in range(grid.dimension):
@@ -51,12 +54,17 @@ def cell_means(function: Function, grid: Grid) -> Array:
         rough |= np.moveaxis(stands_out[1:] | stands_out[:-1], 0, a)
     cells, count = np.nonzero(rough), _SAMPLES.get(grid.dimension, 16)
     # A Kronecker sequence, shifted at random in each cell so that errors cancel along the curve.
-    rng, points = np.random.default_rng(0), []
+    rng, points, weights = np.random.default_rng(0), [], np.ones(())
     for axis, index, step in zip(
         grid.axes, cells, (1 / count, 0.618034, 0.414214, 0.302776), strict=False
     ):
         shares = (rng.random((len(index), 1)) + step * np.arange(count)) % 1
         points.append(axis.edges[index, None] + axis.widths[index, None] * shares)
+        if density is not None:
+            slope = np.gradient(density, axis.centres, axis=len(points) - 1)[cells]
+            slope = (slope * axis.widths[index] / np.maximum(density[cells], 1e-300)).clip(-1, 1)
+            offsets = (points[-1] - axis.centres[index, None]) / axis.widths[index, None]
+            weights = weights + slope[:, None] * offsets
     if rough.any():
-        values[cells] = np.broadcast_to(function(points), points[0].shape).mean(axis=1)
+        values[cells] = np.broadcast_to(function(points) * weights, points[0].shape).mean(axis=1)
     return values

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fokkerplanck.problem import Coefficient
+from fokkerplanck.problem.problem import region_of
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.ladder import Refined, Resolution, Rung, first_level, refine
 from fokkerplanck.refinement.locating import Breaks, NoMassError, Rough, locate
@@ -17,7 +18,7 @@ from fokkerplanck.refinement.peaks import LogFunction, bounded
 from fokkerplanck.refinement.survey import EscapeError, Survey
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.jumps import cell_means, jumps_off_faces
-from fokkerplanck.results.profile import Profile, remap
+from fokkerplanck.results.profile import Profile, remap, variation
 from fokkerplanck.results.snapshots import Witness, snapshot
 from grids import BASE_LEVEL, Array, Box, Grid, Layout, lattice
 
@@ -157,7 +158,7 @@ class Law:
                 relative if jagged else max(float(result.errors[0]), relative),
                 resolution=resolution,
                 change=None if change is None else change[0],
-                blur=_variation(values, grid) if jagged else 0.0,
+                blur=variation(values, grid) if jagged else 0.0,
                 leak=found.leak,
                 exact=law.log_density,
                 tails=law,
@@ -226,15 +227,6 @@ class Law:
         return np.asarray(values / mass)
 
 
-def _variation(values: Array, grid: Grid) -> float:
-    """A bound on the L¹ error of interpolating across jumps: the mass of the third differences."""
-    total = 0.0
-    for a, size in enumerate(grid.shape):
-        padded = values.take(np.arange(-2, size + 1), a, mode="clip")
-        total += float((np.abs(np.diff(padded, 3, axis=a)) * grid.volumes).sum())
-    return total / 4
-
-
 def check_near(
     coefficient: Coefficient,
     box: Box,
@@ -271,12 +263,11 @@ def is_scipy_law(value: object) -> bool:
 def read_law(value: Any, box: Box, name: str, hints: Breaks | None = None) -> Law:
     """A function of the coordinates, a frozen law, or one frozen law for each axis."""
     law = _in_box(value, box, name, hints or {})
-    if box.inside is None:
+    if (region := region_of(box)) is None:
         return law
-    inside = Coefficient(snapshot(box.inside), "inside", box).scalar()
 
     def restricted(points: Sequence[Array]) -> Array:
-        return np.where(inside(points, checked=False) >= 0, law.log_function(points), -np.inf)
+        return np.where(region.depth(points) >= 0, law.log_function(points), -np.inf)
 
     return replace(law, log_function=restricted, coefficient=None)
 

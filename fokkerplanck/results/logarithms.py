@@ -8,7 +8,7 @@ import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.results.fields import clipped
-from fokkerplanck.results.profile import Profile
+from fokkerplanck.results.profile import Profile, whole_volumes
 from grids import Array, Axis, Grid
 from grids.interpolation import interpolate
 
@@ -27,12 +27,13 @@ def log_density(profile: Profile, points: Sequence[Array]) -> Array:
         return logs
     grid = profile.grid
     doubt = profile.doubt if profile.layout else profile.shape_doubt
-    doubt = doubt + profile.leak / grid.size / grid.volumes
+    doubt = doubt + profile.leak / grid.size / whole_volumes(grid)
     # Straight lines, which never undershoot.
     lines = Grid.from_axes(Axis(a.name, a.edges, a.centres, a.periodic) for a in grid.axes)
     doubt = interpolate(doubt, lines, clipped(points, grid.box))
     own = (profile.error or 0) / max(profile.mass, 1e-300) if profile.layout else 0.0
     far = ~(doubt < min(max(_TRUSTED, 10 * own), _TOLERATED) * values)
+    far &= profile.within_wall(points)
     if (far := far & (profile.support or profile.domain).encloses(points)).any():
         try:
             logs[far] = profile.into_tails("logpdf there").log_density([x[far] for x in points])

@@ -12,7 +12,7 @@ from fokkerplanck.refinement.locating import NoMassError
 from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.laws import Law
-from fokkerplanck.results.profile import Profile, Tails
+from fokkerplanck.results.profile import Profile, Tails, variation, volumes_inside, whole_volumes
 from grids import Array, Box, Grid, Layout
 from grids.interpolation import quadrature_weights
 
@@ -23,10 +23,11 @@ def marginal(profile: Profile, kept: Sequence[int]) -> Profile:
     if list(kept) == list(range(grid.dimension)):
         return profile
     dropped, profile = [a for a in range(grid.dimension) if a not in kept], profile.tabulated()
-    smooth = profile.layout and not profile.atom
+    smooth = profile.layout and not (profile.atom or profile.region)
+    inside = volumes_inside(grid) / whole_volumes(grid)
 
     def integrated(values: Array) -> Array:
-        values = values.transpose(*kept, *dropped)
+        values = (values * inside).transpose(*kept, *dropped)
         for axis in (grid.axes[a] for a in reversed(dropped)):
             values = values @ (quadrature_weights(axis) if smooth else axis.volumes)
         return values
@@ -35,10 +36,14 @@ def marginal(profile: Profile, kept: Sequence[int]) -> Profile:
     if resolution:
         layout = Layout(tuple(resolution.layout.gradings[a] for a in kept))
         resolution = replace(resolution, layout=layout, clear=())
+    cells, values = Grid.from_axes(grid.axes[a] for a in kept), integrated(profile.values)
+    # A curved wall leaves kinks in a marginal, and its cells are integrated at second order.
+    rough = 4 * variation(values, cells) if profile.region else 0.0
     return replace(
         profile,
-        grid=Grid.from_axes(grid.axes[a] for a in kept),
-        values=np.maximum(integrated(profile.values), 0),
+        grid=cells,
+        values=np.maximum(values, 0),
+        error=profile.error and profile.error + rough,
         domain=_face(domain, kept),
         resolution=resolution,
         change=None,

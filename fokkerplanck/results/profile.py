@@ -17,7 +17,7 @@ from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import clipped
 from fokkerplanck.results.snapshots import Witness
-from grids import Array, Box, GradedAxis, Grid, Layout
+from grids import Array, Box, CutGrid, GradedAxis, Grid, Layout, Region, outer
 from grids.interpolation import (
     apply_along_axes,
     cell_integrals,
@@ -107,7 +107,16 @@ class Profile:
         if self.exact:
             with np.errstate(over="ignore"):
                 return np.asarray(np.exp(self.exact(points)))
-        return np.maximum(self.on_cells(self.values, points), 0)
+        values = np.maximum(self.on_cells(self.values, points), 0)
+        return np.asarray(values * self.within_wall(points)) if self.region else values
+
+    @property
+    def region(self) -> Region | None:
+        """The inside of a curved wall, beyond which `values` are merely continued."""
+        return self.grid.region if isinstance(self.grid, CutGrid) else None
+
+    def within_wall(self, points: Sequence[Array]) -> Array:
+        return self.region.depth(points) >= 0 if self.region else np.ones((), dtype=bool)
 
     def on_cells(self, values: Array, points: Sequence[Array]) -> Array:
         """Interpolate a density-like field, which is zero beyond the cells."""
@@ -119,7 +128,9 @@ class Profile:
     def cell_masses(self) -> Array:
         if not self.layout or self.atom:
             return np.asarray(self.values * self.grid.volumes)
-        if self.exact and self.grid.dimension == 1:
+        if self.region:
+            masses = self.values * volumes_inside(self.grid)
+        elif self.exact and self.grid.dimension == 1:
             nodes, weights = cell_rule(self.grid.axes[0], 8)
             masses = (self.pdf([nodes]) * weights).reshape(-1, 8).sum(axis=1)
         else:
@@ -145,13 +156,13 @@ class Profile:
         if self.known_doubt is not None:
             return self.known_doubt
         grid, volumes = self.grid, self.grid.volumes
-        doubt = self.noise / grid.size / volumes
+        doubt = self.noise / grid.size / whole_volumes(grid)
         if not self.layout:
             return doubt
         own = (self.error or 0.0) - self.noise - self.leak
         if self.origin and self.origin.inherited:
             own -= self.origin.inherited
-            doubt = doubt + self.origin.carried_doubt(grid) / volumes
+            doubt = doubt + self.origin.carried_doubt(grid) / whole_volumes(grid)
         shape = self.values / max(self.mass, 1e-300)
         if self.change is not None and not self.exact:
             # The change passes through zero where the error need not.
@@ -287,6 +298,27 @@ class Reweighted:
         return self.parent.tilted(lambda x: self.log_factor(x) + log_weight(x), tol)
 
 
+def whole_volumes(grid: Grid) -> Array:
+    """The volumes of the cells, whether or not a curved wall cuts them."""
+    return (
+        outer([axis.volumes for axis in grid.axes]) if isinstance(grid, CutGrid) else grid.volumes
+    )
+
+
+def volumes_inside(grid: Grid) -> Array:
+    """The true volume of the part of each cell that is in the domain."""
+    return grid.fractions * whole_volumes(grid) if isinstance(grid, CutGrid) else grid.volumes
+
+
+def variation(values: Array, grid: Grid) -> float:
+    """A bound on the L¹ error of interpolating across jumps: the mass of the third differences."""
+    rough = 0.0
+    for a, size in enumerate(grid.shape):
+        padded = values.take(np.arange(-2, size + 1), a, mode="clip")
+        rough += float((np.abs(np.diff(padded, 3, axis=a)) * grid.volumes).sum())
+    return rough / 4
+
+
 def remap(masses: Array, source: Grid, target: Grid, overflow: bool = True) -> Array:
     """Cell masses shared by overlap. With `overflow`, the outermost cells take the rest."""
     matrices = []
@@ -317,7 +349,8 @@ def profiles_of(
     assert found.value.fields is not None
     assert found.change.fields is not None
     values = np.maximum(found.value.fields, 0)
-    totals = total(values, grid)
+    # No rule on cut cells is as accurate as the extrapolated values already are.
+    totals = masses if isinstance(grid, CutGrid) else total(values, grid)
     values *= (masses / np.maximum(totals, 1e-300)).reshape(-1, *[1] * grid.dimension)
     noise = np.broadcast_to(found.value.unseen, len(found.errors))
     return [

@@ -11,7 +11,7 @@ import numpy as np
 from fokkerplanck.refinement.locating import NoMassError
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.laws import Law
-from fokkerplanck.results.profile import Profile
+from fokkerplanck.results.profile import Profile, volumes_inside, whole_volumes
 from grids import Array, Axis, Box
 from grids.interpolation import without_weight
 
@@ -130,7 +130,7 @@ def sample(profile: Profile, count: int, rng: np.random.Generator) -> Array:
             before, after = (ceiling.take(index + k, a, mode=mode) for k in (-1, 1))  # type: ignore[call-overload]
             ceiling = np.maximum(ceiling + np.abs(after - before) * 0.6, np.maximum(before, after))
         ceiling = 1.05 * ceiling
-    masses = ceiling * grid.volumes
+    masses = ceiling * whole_volumes(grid) * (volumes_inside(grid) > 0)
     if profile.layout:
         masses = masses / without_weight(np.ones(grid.shape), grid)
     totals = np.cumsum(masses)

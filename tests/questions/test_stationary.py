@@ -234,6 +234,25 @@ def test_noise_on_one_axis():
     check(tilted, lambda x, v: -((v - 1) ** 2) / 2, tol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("model", "walls", "source", "shape", "spread"),
+    [
+        (SDE(lambda x, y: (y, -x), noise=1), None, None, lambda r: 1 / np.pi, 1 / 4),
+        (SDE(0, diffusion=1), Absorbing(), 1, lambda r: (1 - r**2) / 4, 1 / 6),
+    ],
+)
+def test_inside_a_disc(model, walls, source, shape, spread):
+    disc = Box(x=(-1, 1), y=(-1, 1), inside=lambda x, y: 1 - x**2 - y**2)
+    law = stationary(Problem(model, disc, walls=walls, source=source), tol=5e-4)
+    r, angle = (np.arange(200)[:, None] + 0.5) / 200, np.arange(101) * 2 * np.pi / 101
+    gaps = np.abs(law.pdf(r * np.cos(angle), r * np.sin(angle)) - shape(r))
+    assert 2 * np.pi * (gaps * r).mean() <= law.error
+    assert (law.pdf(0.9, 0.9), law.logpdf(0.9, 0.9)) == (0, -INF)
+    assert np.hypot(*law.sample(5000, seed=0).T).max() <= 1
+    second = law.expect(lambda x, y: x**2)
+    assert abs(second - spread * law.mass) <= second.error < 1e-3
+
+
 def test_a_current_in_three_dimensions():
     spiral = SDE(lambda x, y, z: (y - x, -x - y, -z), diffusion=1)
     law = stationary(Problem(spiral, Grid(x=(-5, 5, 20), y=(-5, 5, 20), z=(-5, 5, 20))))
@@ -289,6 +308,8 @@ def test_resolution_reuses_the_cells(model):
         (Problem(Langevin(lambda x: -50 * np.exp(-(x**2))), LINE), "thin out"),
         (Problem(Langevin(lambda x, y: (x - y) ** 2), PLANE), "thin out"),
         (Problem(SDE(0, noise=1), UNIT, walls=Absorbing()), "quasi_stationary"),
+        (Problem(SDE(lambda x: -x, noise=lambda x: x), HALF), "x = 0"),
+        (Problem(SDE(0, diffusion=lambda x: x * (1 - x)), UNIT), "x = 0"),
         (Problem(SDE(0, noise=1), UNIT, source=1), "grows without end"),
         (Problem(SDE(lambda x: -x, noise=0), LINE), "without noise"),
         (Problem(SDE(lambda x, t: np.sin(t) - x, noise=1), LINE), "problem.at"),
