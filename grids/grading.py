@@ -15,7 +15,7 @@ import numpy as np
 from grids.arrays import Array
 from grids.axis import Axis
 from grids.grid import Grid
-from grids.regions import Region
+from grids.regions import CutGrid, Region
 
 BASE_LEVEL = 8  # the level at which `Grading.density` counts cells
 ORDER = 8  # points in an interpolation stencil
@@ -205,6 +205,12 @@ class Layout:
 
     gradings: tuple[Grading, ...]
     region: Region | None = None
+
+    @classmethod
+    def of(cls, grid: Grid) -> Layout:
+        """The family that a graded grid belongs to."""
+        gradings = tuple(axis.grading for axis in grid.axes if isinstance(axis, GradedAxis))
+        return cls(gradings, grid.region if isinstance(grid, CutGrid) else None)
 
     def size(self, level: int) -> int:
         return math.prod(int(grading.shares[-1]) * level for grading in self.gradings)

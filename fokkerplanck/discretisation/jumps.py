@@ -52,13 +52,23 @@ class Jumps:
         inner, *wrapping = itertools.product(*choices)
         if rates[inner].size:
             flat = sum(k * stride for k, stride in zip(offset, self.strides, strict=True))
-            if flat not in self.bands:
-                self.bands[flat] = np.zeros(shape)
-            self.bands[flat][inner] += rates[inner]
+            self._band(flat)[inner] += rates[inner]
         for index in wrapping:
             moved = zip(shape, index, offset, strict=True)
             targets = tuple((np.arange(n)[part] + steps) % n for n, part, steps in moved)
             self.link(index, targets, rates[index])
+
+    def add_from(self, axis: int, cell: int, steps: int, rates: Array) -> None:
+        """Jumps along an axis from one sheet of cells across it."""
+        if steps:
+            self._band(steps * self.strides[axis])[cells_along(axis, slice(cell, cell + 1))] += (
+                rates
+            )
+
+    def _band(self, offset: int) -> Array:
+        if offset not in self.bands:
+            self.bands[offset] = np.zeros(self.grid.shape)
+        return self.bands[offset]
 
     def link(self, origins: tuple[Any, ...], targets: tuple[Any, ...], rates: Array) -> None:
         """Jumps between two blocks of cells of the same shape."""

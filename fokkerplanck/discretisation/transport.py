@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -69,15 +68,18 @@ def transport(
         # The jumps that pass the end land on the mirror images of the same cells, reversed.
         cells = np.arange(abs(k)) + (axis.size - k) * (k > 0)
         origin, rate = cells_along(a, cells), rates.take(cells, a)
-        target: list[Any] = [*cells_along(a, cells[::-1]), *[slice(None)] * (speed.ndim - a - 1)]
-        if mirrors and side in mirrors:
-            target[mirrors[side]] = slice(None, None, -1)
         if sinks and side in sinks:
             # Functions vanish where the flow leaves, so there their extension is odd.
             lost = 2 * carried.take(cells, a) * (side * speed.take(cells[[-(k > 0)]], a) > 0)
             jumps.drain(sinks[side], origin, lost)
             rate = rate - lost
-        jumps.link(origin, tuple(target), rate)
+        if mirrors and side in mirrors:
+            target = [*cells_along(a, cells[::-1]), *[slice(None)] * (speed.ndim - a - 1)]
+            target[mirrors[side]] = slice(None, None, -1)
+            jumps.link(origin, tuple(target), rate)
+            continue
+        for row, (cell, image) in enumerate(zip(cells.tolist(), cells[::-1].tolist(), strict=True)):
+            jumps.add_from(a, cell, image - cell, rate[cells_along(a, slice(row, row + 1))])
 
 
 def unrippled(masses: Array, grid: Grid) -> Array:

@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dgtsv
 
 from fokkerplanck.linalg.chain import EPSILON
 from fokkerplanck.linalg.flow import Flow, Leg
-from fokkerplanck.linalg.stencil import Stencil
+from fokkerplanck.linalg.stencil import Fill, Stencil
 from grids import Array
 
 _BUFFER = 1 << 19  # values of recent terms that are kept, to add them up in one product
@@ -55,15 +55,10 @@ def chebyshev(
     terms = np.zeros((rows, size))
     states, taken = np.zeros((len(series), size)), np.zeros((len(times), flow.sinks))
     cancellation = 0.0
-    with flow.operator.recurrence(4 / radius, 2.0) as step, np.errstate(all="ignore"):
-        terms[0] = vector
-        for k in range(1, limit):
-            row = k % rows
-            step(terms[row - 1], terms[row - 2], terms[row])
-            if k == 1:
-                terms[1] /= 2
-            if row < rows - 1:
-                continue
+    with flow.operator.recurrence(4 / radius, 2.0) as fill, np.errstate(all="ignore"):
+        _begin(fill, terms, vector)
+        for k in range(rows - 1, limit, rows):
+            fill(terms, range(2 if k < rows else 0, rows))
             block = slice(k + 1 - rows, k + 1)
             dgemm(1.0, terms.T, series[:, block].T, 1.0, states.T, overwrite_c=True)
             if flow.sinks:
@@ -87,13 +82,18 @@ def chebyshev(
 def chebyshev_filter(matrix: Stencil, vector: Array, low: float, high: float, degree: int) -> Array:
     """Damp the part of `vector` whose eigenvalues of −matrix lie between `low` and `high`."""
     terms = np.zeros((3, len(vector)))
-    terms[0] = vector
-    with matrix.recurrence(4 / (high - low), 2 * (high + low) / (high - low)) as step:
-        for k in range(1, degree + 1):
-            step(terms[(k - 1) % 3], terms[(k - 2) % 3], terms[k % 3])
-            if k == 1:
-                terms[1] /= 2
+    with matrix.recurrence(4 / (high - low), 2 * (high + low) / (high - low)) as fill:
+        _begin(fill, terms, vector)
+        for k in range(2, degree + 1):
+            fill(terms, range(k % 3, k % 3 + 1))
     return np.asarray(terms[degree % 3])
+
+
+def _begin(fill: Fill, terms: Array, vector: Array) -> None:
+    """Put the first two terms into a ring of zeros."""
+    terms[0] = vector
+    fill(terms, range(1, 2))
+    terms[1] /= 2
 
 
 def _bessel_series(arguments: Array, count: int) -> Array:

@@ -9,32 +9,53 @@ _BLOCK = 1024  # rows that stay in the first-level cache while every diagonal vi
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
-def stencil_step(
+def stencil_terms(
     data: Array,
     offsets: Array,
     scale: float,
     shift: float,
-    current: Array,
-    previous: Array,
-    following: Array,
+    terms: Array,
+    first_term: int,
+    last_term: int,
     first: int,
     last: int,
 ) -> None:
-    """Rows first:last of (scale × matrix + shift) @ current − previous, for a DIA matrix."""
-    total = np.empty(_BLOCK)
-    for start in range(first, last, _BLOCK):
-        stop = min(start + _BLOCK, last)
-        total[:] = 0.0
-        for k in range(len(offsets)):
-            low, high = max(start + offsets[k], 0), min(stop + offsets[k], len(current))
-            if low < high:
-                entries, values = data[k, low:high], current[low:high]
-                part = total[low - offsets[k] - start :]
-                for i in range(high - low):
-                    part[i] += entries[i] * values[i]
-        now, before, out = current[start:stop], previous[start:stop], following[start:stop]
-        for i in range(stop - start):
-            out[i] = scale * total[i] + shift * now[i] - before[i]
+    """Entries first:last of terms[k] = (scale × matrix + shift) @ terms[k − 1] − terms[k − 2].
+
+    The matrix is in DIA format.
+    """
+    total, size = np.empty(_BLOCK), terms.shape[1]
+    for term in range(first_term, last_term):
+        current = terms[term - 1]
+        for start in range(first, last, _BLOCK):
+            stop = min(start + _BLOCK, last)
+            now, count = current[start:stop], stop - start
+            diagonal = data[0, start:stop]
+            for i in range(count):
+                total[i] = diagonal[i] * now[i]
+            for k in range(1, len(offsets), 4):
+                group = offsets[k : k + 4]
+                # Four diagonals at once, over the rows in which none of them leaves the matrix.
+                low = min(max(start, -group.min()), stop)
+                high = max(min(stop, size - group.max()), low) if len(group) == 4 else low
+                if low < high:
+                    p, q, r, s = low + group[0], low + group[1], low + group[2], low + group[3]
+                    a, b, c, d = data[k, p:], data[k + 1, q:], data[k + 2, r:], data[k + 3, s:]
+                    w, x, y, z = current[p:], current[q:], current[r:], current[s:]
+                    part = total[low - start :]
+                    for i in range(high - low):
+                        part[i] += a[i] * w[i] + b[i] * x[i] + c[i] * y[i] + d[i] * z[i]
+                for j in range(len(group)):
+                    for begin, end in ((start, low), (high, stop)):
+                        begin, end = max(begin + group[j], 0), min(end + group[j], size)
+                        if begin < end:
+                            entries, values = data[k + j, begin:end], current[begin:end]
+                            part = total[begin - group[j] - start :]
+                            for i in range(end - begin):
+                                part[i] += entries[i] * values[i]
+            before, out = terms[term - 2, start:stop], terms[term, start:stop]
+            for i in range(count):
+                out[i] = scale * total[i] + shift * now[i] - before[i]
 
 
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]

@@ -140,7 +140,9 @@ def _small_solution(
             near_one = np.abs(theta - 1) < 1e-8
             per_step = np.where(near_one, 1 / transform.step, transform.rates(theta) / (theta - 1))
             gathered = integral * per_step
-        amplitudes = np.abs(decay * start)
+        # An error in a function need not decay as its Ritz values do.
+        lasting = np.maximum(np.abs(decay), 1) if flow.backward and not fed else decay
+        amplitudes = np.abs(lasting * start)
         drift = ((decay * start * moving) @ vectors.T) * (transform.rounding / transform.step)
         cancellation = 4 * EPSILON * amplitudes.sum(axis=1)
         rounding = cancellation + times * np.linalg.norm(drift, axis=1)

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ import scipy.sparse
 
 from grids import Array
 
-# step(current, previous, following) sets following = matrix @ current − previous.
-Step = Callable[[Array, Array, Array], None]
+# fill(terms, rows) sets each of those rows to matrix @ (the row before) − (the row before that).
+Fill = Callable[[Array, range], None]
 _COMPILED = 400_000  # entries from which the compiled kernel repays loading numba
+_WIDE = 9  # diagonals from which it does on any grid, since such runs take many terms
 _THREAD = 700_000  # entries that repay handing work to a thread
 
 
@@ -59,46 +61,53 @@ class Stencil:
         return product
 
     @contextmanager
-    def recurrence(self, scale: float, shift: float) -> Iterator[Step]:
-        """The three-term step for the matrix scale × self + shift."""
+    def recurrence(self, scale: float, shift: float) -> Iterator[Fill]:
+        """The three-term recurrence for the matrix scale × self + shift, in a ring of rows."""
         with ThreadPoolExecutor() as pool:
-            bulk = self._bulk_step(scale, shift, pool)
+            bulk = self._bulk(scale, shift, pool)
             if self.strays is None and not self.couplings:
                 yield bulk
                 return
             strays = scipy.sparse.csr_array((1, self.size)) if self.strays is None else self.strays
-            rows = np.flatnonzero(np.diff(strays.indptr))
-            compact = strays[rows] * scale
+            places = np.flatnonzero(np.diff(strays.indptr))
+            compact = strays[places] * scale
 
-            def step(current: Array, previous: Array, following: Array) -> None:
-                bulk(current, previous, following)
-                following[rows] += compact @ current
-                for column, row in self.couplings:
-                    following += column * (scale * (row @ current))
+            def fill(terms: Array, rows: range) -> None:
+                for k in rows:
+                    bulk(terms, range(k, k + 1))
+                    terms[k, places] += compact @ terms[k - 1]
+                    for column, row in self.couplings:
+                        terms[k] += column * (scale * (row @ terms[k - 1]))
 
-            yield step
+            yield fill
 
-    def _bulk_step(self, scale: float, shift: float, pool: ThreadPoolExecutor) -> Step:
-        if self.data.size < _COMPILED:
+    def _bulk(self, scale: float, shift: float, pool: ThreadPoolExecutor) -> Fill:
+        if self.data.size < _COMPILED and len(self.offsets) <= _WIDE:
             data = self.data * scale
             data[0] += shift
             matrix = scipy.sparse.dia_array((data, self.offsets), (self.size, self.size))
 
-            def plain(current: Array, previous: Array, following: Array) -> None:
-                np.subtract(matrix @ current, previous, out=following)
+            def plain(terms: Array, rows: range) -> None:
+                for k in rows:
+                    np.subtract(matrix @ terms[k - 1], terms[k - 2], out=terms[k])
 
             return plain
 
-        from fokkerplanck.linalg.kernels import stencil_step
+        from fokkerplanck.linalg.kernels import stencil_terms
 
         workers = max(1, min(os.cpu_count() or 1, self.data.size // _THREAD))
         cuts = np.linspace(0, self.size, workers + 1).astype(int).tolist()
+        shared = self.data, self.offsets, scale, shift
 
-        def compiled(current: Array, previous: Array, following: Array) -> None:
-            shared = (self.data, self.offsets, scale, shift, current, previous, following)
-            jobs = [pool.submit(stencil_step, *shared, *cuts[i : i + 2]) for i in range(1, workers)]
-            stencil_step(*shared, *cuts[:2])
-            for job in jobs:
-                job.result()
+        def compiled(terms: Array, rows: range) -> None:
+            if workers == 1:
+                stencil_terms(*shared, terms, rows.start, rows.stop, 0, self.size)
+                return
+            for k in rows:
+                first, *others = ((*shared, terms, k, k + 1, *cut) for cut in pairwise(cuts))
+                jobs = [pool.submit(stencil_terms, *arguments) for arguments in others]
+                stencil_terms(*first)
+                for job in jobs:
+                    job.result()
 
         return compiled

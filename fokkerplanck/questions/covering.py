@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from fokkerplanck.refinement.locating import (
 from fokkerplanck.refinement.peaks import FAR, bounded, find_peaks
 from fokkerplanck.refinement.spans import Span, joined, spans_of
 from fokkerplanck.refinement.survey import EscapeError
-from grids import Array, Box
+from grids import Array, Box, Layout
 
 _OFFSETS = np.geomspace(1 / FAR, FAR, 640)
 
@@ -108,7 +109,9 @@ def reach(
     steps = [1e-6 * np.abs(x) + 1e-3 * offsets for x in points]
     with np.errstate(all="ignore"):
         speed = signs * dynamics.drift(points, t, steps, checked=False)[a]
-        spread = np.broadcast_to(dynamics.diffusivities(points, t, checked=False)[a], speed.shape)
+        speed, spread, _ = np.broadcast_arrays(
+            speed, dynamics.diffusivities(points, t, checked=False)[a], offsets
+        )
         speed = np.where(np.isfinite(speed) | (offsets > 1e-6 * abs(anchor[a])), speed, 0)
         level = np.cumsum(-speed / spread * lengths, axis=1)
         barrier = level - np.minimum.accumulate(np.minimum(level, 0), axis=1)
@@ -142,6 +145,24 @@ def mark_ends(problem: Problem, spans: list[Span], anchor: Array, t: float) -> l
                 np.sign(velocity.bounds) * np.minimum(np.abs(velocity.bounds), FAR)
             )
     return spans
+
+
+def with_wall_layers(problem: Problem, layout: Layout) -> Layout:
+    """Crowd cells at the walls that `Kramers` mass hits: the density is not smooth there."""
+    dynamics, gradings = problem.dynamics, list(layout.gradings)
+    count = dynamics.positions if isinstance(dynamics, KramersDynamics) else 0
+
+    def crowd(a: int, places: Sequence[float]) -> None:
+        layers = tuple((x, gradings[a].span / 60, 3.5) for x in places)
+        gradings[a] = replace(gradings[a], clusters=gradings[a].clusters + layers)
+
+    for a, axis in enumerate(layout.gradings[:count]):
+        hit = [side for side in (0, 1) if not (axis.periodic or axis.quiet[side])]
+        crowd(a, [(axis.lower, axis.upper)[side] for side in hit])
+        if any(axis.name + "-+"[side] in problem.open_walls for side in hit):
+            # Where paths graze an absorbing wall, the density goes like √|v|.
+            crowd(a + count, [0.0])
+    return replace(layout, gradings=tuple(gradings))
 
 
 def probes_of(problem: Problem, times: Sequence[float]) -> list[Probe]:
@@ -221,7 +242,7 @@ def _spread_noiseless(
     crossing = [(size / 14) ** 2 / d for size, d in zip(lengths, spread, strict=True) if d > 0]
     duration = min([last, *crossing])
     for _ in quiet:
-        nodes = [np.linspace(*span.ends, 7)[1:-1] for span in spans]
+        nodes = [np.linspace(span.ends[0], span.ends[1], 7)[1:-1] for span in spans]
         points = np.meshgrid(*nodes, indexing="ij")
         steps = [1e-6 * (np.ptp(x) or abs(x[0]) or 1e-6) + np.zeros(()) for x in nodes]
         drift = problem.dynamics.drift(points, t, steps, checked=False)

@@ -144,11 +144,12 @@ class _Run:
         if not len(self.durations):
             cell = grid_over(self.seed.hull if self.seed else problem.box.bounds, problem, 1)
             return self._collect([], np.zeros((len(self.sinks) + 1, 0)), cell, None)
-        guess = self.pilot.guess()
-        try:
-            return self._refine(guess)
-        except LeakError:
-            return self._refine(self.pilot.survey())
+        found = self.pilot.guess()
+        while True:
+            try:
+                return self._refine(found)
+            except LeakError:
+                found = self.pilot.widen()
 
     def _refine(self, found: Survey) -> Evolution:
         solver, pilot, count = self.solver, self.pilot, len(self.durations)

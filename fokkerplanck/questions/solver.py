@@ -16,8 +16,7 @@ from fokkerplanck.linalg.collocation import Instant, Timetable, collocate
 from fokkerplanck.linalg.flow import Flow
 from fokkerplanck.linalg.propagation import Habit, propagate
 from fokkerplanck.problem import Problem, check_problem
-from fokkerplanck.problem.dynamics import KramersDynamics
-from fokkerplanck.questions.covering import probes_of
+from fokkerplanck.questions.covering import probes_of, with_wall_layers
 from fokkerplanck.questions.seeds import Seed, returning_seeds
 from fokkerplanck.questions.timing import telling_times, timetable
 from fokkerplanck.refinement.accuracy import Accuracy
@@ -65,6 +64,8 @@ class Solver:
         self._timetables: dict[tuple[Box, float, float], Timetable] = {}
         if resolution is not None:
             _check_resolution(resolution, problem)
+            layout = replace(resolution.layout, region=problem.region)
+            self.resolution = replace(resolution, layout=layout)
         self.swift = resolution.swift if resolution else ()
 
     @property
@@ -74,7 +75,7 @@ class Solver:
 
     @property
     def levels(self) -> tuple[int, ...] | None:
-        return self.resolution and self.resolution.levels
+        return self.resolution.levels if self.resolution else None
 
     @property
     def grid_tol(self) -> float:
@@ -186,6 +187,7 @@ class Solver:
         guess: Callable[[], list[Span]],
         attempt: Callable[[Grid], Trial],
         probes: Sequence[Probe] = (),
+        tracking: bool = True,
     ) -> Survey:
         """Fit cells to the question or, if they were given, see what they cut off."""
         problem = self.problem
@@ -196,18 +198,14 @@ class Solver:
             return Survey(layout, found.leak, self.resolution.clear or found.clear, found.needs)
         spans = self.with_walls(guess())
         probes = [*probes_of(problem, self.times), *probes]
-        found = self.track(spans, attempt, probes) if self.needs_tracking(spans) else None
-        found = found or survey(spans, attempt, self.accuracy, probes)
-        for coefficient in problem.coefficients:
-            if coefficient.spatial and any(s.is_cut(0) or s.is_cut(1) for s in spans):
-                check_near(coefficient, problem.box, [s.ends for s in spans], t=self.times[0])
-        return self.with_wall_layers(found, spans)
+        tracked = tracking and self.needs_tracking(spans) and self.track(spans, attempt, probes)
+        return self.finished(tracked or survey(spans, attempt, self.accuracy, probes), spans)
 
     def needs_tracking(self, spans: list[Span]) -> bool:
         """Whether an axis has no noise, so that upwinding could heat the mass without bound."""
         if self.problem.scheme or self.problem.inside or any(any(s.remote) for s in spans):
             return False
-        nodes = lattice([np.linspace(*span.ends, 9)[1:-1] for span in spans])
+        nodes = lattice([np.linspace(span.ends[0], span.ends[1], 9)[1:-1] for span in spans])
         spreads = [self.problem.dynamics.diffusivities(nodes, t) for t in self.times]
         return not np.reshape(spreads, (len(spreads), len(spans), -1)).any(axis=(0, 2)).all()
 
@@ -229,24 +227,12 @@ class Solver:
             spans[:] = moved
         return found and replace(found, leak=self.accuracy.cut)
 
-    def with_wall_layers(self, found: Survey, spans: list[Span]) -> Survey:
-        """Crowd cells at the walls that `Kramers` mass hits: the density is not smooth there."""
-        dynamics, gradings = self.problem.dynamics, list(found.layout.gradings)
-        for a in range(dynamics.positions if isinstance(dynamics, KramersDynamics) else 0):
-            span, quiet = spans[a], gradings[a].quiet
-            if not found.clear[a]:
-                walls = np.array(span.ends)[~np.array(quiet)]
-                width = float(np.ptp(span.ends)) / 60
-                layers = tuple((wall, width, 3.5) for wall in walls.tolist())
-                gradings[a] = replace(gradings[a], clusters=gradings[a].clusters + layers)
-            if not found.clear[a] and {span.name + "-", span.name + "+"} & {
-                *self.problem.open_walls
-            }:
-                # Where paths graze an absorbing wall, the density goes like √|v|.
-                b = a + len(spans) // 2
-                grazing = (0.0, gradings[b].span / 60, 3.5)
-                gradings[b] = replace(gradings[b], clusters=(*gradings[b].clusters, grazing))
-        return replace(found, layout=replace(found.layout, gradings=tuple(gradings)))
+    def finished(self, found: Survey, spans: list[Span]) -> Survey:
+        """Check the coefficients round the cells that were found, and resolve wall layers."""
+        problem, cut = self.problem, any(s.is_cut(0) or s.is_cut(1) for s in spans)
+        for coefficient in (c for c in problem.coefficients if c.spatial and cut):
+            check_near(coefficient, problem.box, [s.ends for s in spans], t=self.times[0])
+        return replace(found, layout=with_wall_layers(problem, found.layout))
 
     def with_walls(self, spans: list[Span]) -> list[Span]:
         """Add what the walls need: the cut of a curved one, and cells where mass is put back."""
@@ -266,6 +252,7 @@ class Solver:
         source, box = self.problem.source, self.problem.box
         assert source
         times = np.linspace(self.times[0], self.times[-1], 65 if source.temporal else 1)
+        times = np.union1d(times, self.times if source.temporal else [])
 
         def shape(*x: Array) -> Array:
             return np.asarray(sum(source(x, t, checked=False) for t in times) + 0 * x[0])

@@ -23,6 +23,7 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.equilibrium import invariant_masses, steady_masses
 from fokkerplanck.linalg.resolvent import factorable, resolvent
 from fokkerplanck.problem import Absorbing
+from fokkerplanck.problem.dynamics import ItoDynamics
 from fokkerplanck.questions.covering import mark_ends
 from fokkerplanck.questions.seeds import Seed
 from fokkerplanck.questions.solver import Solver
@@ -30,11 +31,13 @@ from fokkerplanck.refinement.ladder import first_level
 from fokkerplanck.refinement.spans import Span, joined, spans_like
 from fokkerplanck.refinement.survey import Survey
 from fokkerplanck.results.profile import Profile, Reweighted, remap
+from fokkerplanck.results.quadrature import integrals_between
 from fokkerplanck.results.resolving import FLOOR, WORK, OnCells, Resolvable, Solution
 from fokkerplanck.results.snapshots import Witness, snapshot
 from grids import BASE_LEVEL, Array, Box, GradedAxis, Grid
 
 _IMPLICIT = {1: 4, 2: 30}  # the cost of an implicit step, in explicit ones
+_GREAT_BARRIER = 200.0  # in units of the noise
 _OVERHEAD = 2000  # the cost of any step, in cells
 
 
@@ -168,7 +171,7 @@ class StationaryOrigin(Origin):
     def solution(self, grid: Grid, open_cuts: bool = False) -> Solution:
         generator = self._kept.solver.generator(grid, self._scheme)
         if generator.reversible and generator.source is None:
-            logs = generator.log_masses.reshape(grid.shape)
+            logs = _balanced(generator)[0].reshape(grid.shape)
             return Solution(logs - np.logaddexp.reduce(logs.ravel()), unbounded=True)
         if not factorable(generator.chain):
             raise AccuracyError(
@@ -341,6 +344,32 @@ def stationary_masses(
         return steady_masses(generator.chain, generator.source, tol)
     if not generator.reversible:
         return invariant_masses(generator.chain, tol, relative)
-    logs = generator.log_masses
+    logs, error = _balanced(generator)
     masses = np.exp(logs - logs.max())
-    return masses / masses.sum(), 1e-15 * (1 + abs(float(logs.max())))
+    return masses / masses.sum(), error
+
+
+def _balanced(generator: Generator) -> tuple[Array, float]:
+    """The log of the masses of a reversible chain, up to a constant, and its error.
+
+    On a line, a great barrier is integrated adaptively: its height sets the weights of the wells,
+    to which a fixed rule would pass its error undamped.
+    """
+    logs, dynamics, grid = generator.log_masses, generator.landscape.dynamics, generator.grid
+    axis, rounding = grid.axes[0], 1e-15 * (1 + abs(float(logs.max())))
+    if grid.dimension > 1 or not (
+        isinstance(dynamics, ItoDynamics) and isinstance(axis, GradedAxis)
+    ):
+        return logs, rounding
+    rims = np.minimum(np.maximum.accumulate(logs), np.maximum.accumulate(logs[::-1])[::-1])
+    if (rims - logs).max() < _GREAT_BARRIER:
+        return logs, rounding
+
+    def slope(x: Array) -> Array:
+        steps = [1e-3 * np.interp(x, axis.centres, axis.widths)]
+        return np.asarray(dynamics.drift([x], 0.0, steps)[0] / dynamics.diffusivities([x], 0.0)[0])
+
+    rises, error = integrals_between(slope, axis.centres)
+    spread = dynamics.diffusivities([axis.centres], 0.0)[0]
+    logs = np.append(0, np.cumsum(rises)) + np.log(axis.volumes / spread)
+    return logs, error + 1e-15 * float(np.abs(rises).sum())

@@ -62,6 +62,20 @@ def track(
     return None
 
 
+def widened(spans: list[Span], leaks: Array, accuracy: Accuracy) -> Survey:
+    """The same cells, reaching further wherever finer ones showed that a cut lets mass out."""
+    for span, pair in zip(spans, leaks, strict=True):
+        moves = [max(_lacking(leak, 2 - math.log(accuracy.cut)), 0.2) / 2 for leak in pair]
+        before, after = np.ptp(span.ends) * (pair > accuracy.cut) * np.array(moves)
+        span.cover(span.ends[0] - before, span.ends[1] + after)
+    return _summary(spans, accuracy.cut)
+
+
+def _lacking(leak: float, depth: float) -> float:
+    """By what share a Gaussian's cut must move out for `leak` to fall to e^−depth."""
+    return max(math.sqrt(depth / -math.log(min(max(leak, 1e-300), 0.1))) - 1, 0)
+
+
 def _summary(spans: list[Span], leak: float) -> Survey:
     quiet = [(span.is_cut(0), span.is_cut(1)) for span in spans]
     pairs = zip(fitted(spans).gradings, quiet, strict=True)
@@ -81,8 +95,7 @@ def _move_ends(
         end, target = sign * span.ends[side], _extent(grid.axes[a], marginals, sign, depth)
         if trial.leaks is not None and span.is_cut(side):
             # Light wells mislead the quantiles; a cut that has let little out needs to move little.
-            lacking = math.sqrt(depth / -math.log(np.clip(trial.leaks[a, side], 1e-300, 0.1))) - 1
-            target = min(target, end + length * max(lacking, 0) / 3)
+            target = min(target, end + length * _lacking(trial.leaks[a, side], depth) / 3)
         if origin is not None:
             # Room for the ripples of a start that is narrower than the cells.
             target = max(target, sign * origin + 8 * float(span.measured[1].min()))
@@ -121,9 +134,12 @@ def _extent(axis: Axis, marginals: Array, sign: int, depth: float) -> float:
         outer = np.pad(np.cumsum(masses[::-1])[::-1], (1, 2), mode="edge")
         outer[-2:] = 0
         outer = sliding_window_view(outer, 3) @ [0.25, 0.5, 0.25]
+        # What the cut has taken is missing from the tail, and would make it look thinner.
+        beyond = 2 * abs(masses[-2:].sum())
+        outer += beyond
         if outer[0] < math.exp(-depth):
             continue
-        ripple = float(np.clip(-10 * outer.min() / outer[0], 1e-5, 2e-2))
+        ripple = float(np.clip(max(-10 * outer.min(), 2 * beyond) / outer[0], 1e-5, 2e-2))
         envelope = np.maximum.accumulate(np.abs(outer[::-1]))[::-1] / outer[0]
         scores = np.sqrt(-2 * np.log(envelope.clip(1e-300, 1)))
         levels = np.sqrt(

@@ -83,6 +83,7 @@ GRADIENTS = {
     ),
     "narrow well": two_wells(8, 0.01),
     "distant well": two_wells(200, 0.5),
+    "towering barrier": two_wells(333.3, 0.07),
     "Cauchy": (lambda x: np.log1p(x**2), lambda x: 2 * x / (1 + x**2), LINE, 1),
     "kink": (lambda x: abs(x - 0.3), lambda x: np.sign(x - 0.3), LINE, 1),
     "half line": (lambda x: 2 * x, lambda x: 2, HALF, 1),
