@@ -3,6 +3,7 @@
 from grids.arrays import Array, along, real_array
 from grids.axis import Axis, gauss
 from grids.box import Box, axis_index
+from grids.domains import read_domain
 from grids.grading import BASE_LEVEL, GradedAxis, Grading, Layout
 from grids.grid import Grid, lattice, outer
 from grids.regions import CutGrid, Region
@@ -23,5 +24,6 @@ __all__ = [
     "gauss",
     "lattice",
     "outer",
+    "read_domain",
     "real_array",
 ]

@@ -63,6 +63,7 @@ class Box:
     bounds: tuple[tuple[float, float], ...]
     periodic: tuple[str, ...]
     inside: Callable[..., Any] | None
+    moving: tuple[Any, Any] | None = None
 
     def __init__(
         self,
@@ -90,6 +91,10 @@ class Box:
     @property
     def dimension(self) -> int:
         return len(self.names)
+
+    def at(self, t: float) -> Box:
+        """The box as it is at time `t`."""
+        return self
 
     @property
     def wall_names(self) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ _ROUNDS = 200
 
 
 def selling_terms(jumps: Jumps, landscape: Landscape, sinks: Mapping[tuple[int, int], str]) -> None:
-    """Add the drift and the noise. A jump through the wall (axis, side) is dropped, or goes to its sink."""
+    """Add drift and noise. A jump through a wall (axis, side) is dropped, or goes to its sink."""
     grid, d = landscape.grid, landscape.grid.dimension
     tensor = landscape.dynamics.diffusion(landscape.points, landscape.t)
     widths = np.array(

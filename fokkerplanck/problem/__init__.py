@@ -5,11 +5,14 @@ from fokkerplanck.problem.models import SDE, Kramers, Langevin
 from fokkerplanck.problem.problem import Problem, box_of, check_problem
 from fokkerplanck.problem.starts import Point, read_times
 from fokkerplanck.problem.walls import Absorbing, Reflecting, Robin
+from grids import Box, Grid
 
 __all__ = [
     "SDE",
     "Absorbing",
+    "Box",
     "Coefficient",
+    "Grid",
     "Kramers",
     "Langevin",
     "Point",

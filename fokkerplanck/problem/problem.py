@@ -14,7 +14,7 @@ from fokkerplanck.problem.coefficients import Coefficient, Points, Vectorized
 from fokkerplanck.problem.dynamics import Dynamics, bind
 from fokkerplanck.problem.models import Model
 from fokkerplanck.problem.walls import Absorbing, Reflecting, Robin, Wall, every_wall
-from grids import Array, Box, Grid, Region, real_array
+from grids import Array, Box, Grid, Region, read_domain, real_array
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -26,7 +26,7 @@ class Problem:
     model
         An `SDE`, `Langevin` or `Kramers`.
     domain
-        A `Box`, where the library chooses the cells, or a `Grid`.
+        A `Box`, where the library chooses the cells, a `Grid`, or a FiPy mesh.
     walls
         One condition for all walls, or a mapping such as ``{"x+": Absorbing()}``.
         Walls reflect by default.
@@ -67,6 +67,7 @@ class Problem:
         breaks: Mapping[str, Any] | None = None,
         scheme: Literal["monotone"] | None = None,
     ) -> None:
+        domain = read_domain(domain)
         box = box_of(domain)
         if scheme not in (None, "monotone"):
             raise ValueError(f"scheme must be None or 'monotone', not {scheme!r}")
@@ -100,7 +101,7 @@ class Problem:
 
     @property
     def time_dependent(self) -> bool:
-        return any(coefficient.temporal for coefficient in self.coefficients)
+        return bool(self.box.moving) or any(c.temporal for c in self.coefficients)
 
     @property
     def open_walls(self) -> list[str]:
@@ -132,6 +133,7 @@ class Problem:
         frozen = {name: _freeze(c, t) for name, c in self.dynamics.coefficients.items()}
         return self.replace(
             model=replace(self.model, **frozen),
+            domain=self.box.at(t) if self.box.moving else self.domain,
             killing=self.killing and _freeze(self.killing, t),
             source=self.source and _freeze(self.source, t),
             breaks={name: places for name, places in self.breaks.items() if name != "t"},
@@ -156,13 +158,9 @@ class Problem:
         return f"Problem({', '.join(parts)})"
 
 
-def box_of(domain: object) -> Box:
+def box_of(domain: Box | Grid) -> Box:
     """The region that a domain covers."""
-    if isinstance(domain, Box):
-        return domain
-    if isinstance(domain, Grid):
-        return domain.box
-    raise TypeError(f"domain must be a Box or a Grid, not {domain!r:.80}")
+    return domain if isinstance(domain, Box) else domain.box
 
 
 def region_of(box: Box, vanish: bool = False) -> Region | None:
@@ -175,9 +173,12 @@ def region_of(box: Box, vanish: bool = False) -> Region | None:
     )
 
 
-def check_problem(problem: object) -> Problem:
+def check_problem(problem: object, *, moving: bool = False) -> Problem:
+    """`moving` says whether the question can deal with walls that move."""
     if not isinstance(problem, Problem):
         raise TypeError(f"expected a Problem(model, domain), not {type(problem).__name__}")
+    if problem.box.moving and not moving:
+        raise ValueError("this question needs walls that stay put. Freeze them with problem.at(t).")
     return problem
 
 

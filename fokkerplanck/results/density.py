@@ -21,7 +21,7 @@ from fokkerplanck.results.logarithms import log_density
 from fokkerplanck.results.marginals import marginal
 from fokkerplanck.results.profile import PointFunction, Profile
 from fokkerplanck.results.snapshots import snapshot
-from grids import Array, Box, Grid, axis_index, real_array
+from grids import Array, Box, Grid, axis_index, read_domain, real_array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,6 +55,7 @@ class Density:
     def __init__(
         self, law: Any, domain: Box | Grid, *, tol: float | None = None, time: float | None = None
     ) -> None:
+        domain = read_domain(domain)
         box, moment = box_of(domain), None if time is None else _read_time(time)
         if isinstance(law, Density):
             raise TypeError("law is a Density already; to tabulate it anew, pass its .pdf")
@@ -190,6 +191,12 @@ class Density:
         from fokkerplanck.plots.densities import plot_density
 
         return plot_density(self, ax)
+
+    def to_fipy(self) -> Any:
+        """A FiPy `CellVariable` of the cell means, on the user's mesh or on one like `grid`."""
+        from grids.meshes import to_fipy
+
+        return to_fipy(self.grid, self.cell_masses)
 
     def _line(self, values: Any, name: str) -> Array:
         if self.domain.dimension > 1:

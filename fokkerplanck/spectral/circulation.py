@@ -15,8 +15,8 @@ from fokkerplanck.linalg.arnoldi import MOST_NEAR, lasting_modes, nearest_modes
 from fokkerplanck.linalg.eigen import Modes
 from fokkerplanck.linalg.equilibrium import invariant_masses
 from fokkerplanck.linalg.resolvent import factorable
-from fokkerplanck.questions.stationary import gibbs_law, survey_equilibrium
 from fokkerplanck.questions.solver import Solver
+from fokkerplanck.questions.stationary import gibbs_law, survey_equilibrium
 from fokkerplanck.refinement.ladder import (
     LEVELS,
     Norm,
