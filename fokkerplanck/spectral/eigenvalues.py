@@ -128,6 +128,25 @@ def decay_rate(
     return ask(search_for(solver, 1), estimate_error, _slowest)
 
 
+def is_reversible(problem: Problem) -> bool:
+    """Whether the problem has detailed balance: D⁻¹(μ − ∇·D) is a gradient, −∇U.
+
+    It is tested by the circulation round cells that cover the mass. Then the spectrum is real
+    and C_PI = 1/gap. `Kramers` and reinjection are never reversible.
+
+    Examples
+    --------
+    >>> import fokkerplanck as fp
+    >>> spiral = fp.SDE(lambda x, y: [-x - y, x - y], noise=1)
+    >>> fp.is_reversible(fp.Problem(spiral, fp.Box.space(2)))
+    False
+    """
+    solver = Solver(problem, None)
+    solver.require_constant("is_reversible")
+    with explaining_escape():
+        return Search(solver, 1).reversible
+
+
 def require_loss(solver: Solver, question: str, instead: str) -> None:
     solver.require_constant(question)
     if not solver.problem.loses_mass:

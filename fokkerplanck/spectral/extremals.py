@@ -14,7 +14,7 @@ from fokkerplanck.results.fields import Field
 from fokkerplanck.spectral.entropy import EntropyRatio, Summit
 from fokkerplanck.spectral.outer_cells import outer_cells
 from fokkerplanck.spectral.outskirts import Ray
-from fokkerplanck.spectral.search import CUT_ERROR, Search, resampled
+from fokkerplanck.spectral.search import CUT_ERROR, Search, peaks_of, resampled
 from grids import Array, Grid
 
 _STARTS = {1: 32, 2: 8, 3: 4}  # along each axis
@@ -40,15 +40,15 @@ def summits_of(ratio: EntropyRatio, modes: Array) -> list[Summit]:
     lines = [np.unique(np.linspace(0, n - 1, _STARTS.get(len(shape), 3)).round()) for n in shape]
     cells = np.ravel_multi_index(np.ix_(*(line.astype(int) for line in lines)), shape)
     scores = np.reshape([ratio.ratio(*ratio.step_into(c)) for c in cells.ravel()], cells.shape)
-    wells = _peaks(ratio.logs.reshape(shape) - np.log(ratio.grid.volumes))
-    chosen = {*cells.ravel()[_peaks(scores)[:6]], *wells[:8], *wells[-8:]}
+    wells = peaks_of(ratio.logs.reshape(shape) - np.log(ratio.grid.volumes))
+    chosen = {*cells.ravel()[peaks_of(scores)[:6]], *wells[:8], *wells[-8:]}
     starts = [(0.4, sign * mode) for mode in modes for sign in (1, -1)]
     starts += map(ratio.step_into, sorted(chosen))
     # A step towards one cell pays for its slopes along every axis; one towards a slab does not.
     numbers = np.arange(ratio.grid.size).reshape(shape)
     for a, line in enumerate(lines if len(shape) > 1 else []):
         slabs = [ratio.step_into(numbers.take(int(i), a).ravel()) for i in line]
-        starts += [slabs[k] for k in _peaks(np.array([ratio.ratio(*s) for s in slabs]))[:3]]
+        starts += [slabs[k] for k in peaks_of(np.array([ratio.ratio(*s) for s in slabs]))[:3]]
     found: list[Summit] = []
     for summit in sorted(
         (ratio.climb(*start, 1e-5, 60) for start in starts), key=lambda s: -s.ratio
@@ -56,16 +56,6 @@ def summits_of(ratio: EntropyRatio, modes: Array) -> list[Summit]:
         if all(abs(ratio.vector(summit) @ ratio.vector(other)) < 0.995 for other in found):
             found.append(summit)
     return found
-
-
-def _peaks(values: Array) -> Array:
-    """The flat indices of the local maxima, highest first."""
-    top = np.ones(values.shape, dtype=bool)
-    for a in range(values.ndim):
-        rises = np.diff(values, axis=a, prepend=-np.inf, append=-np.inf)
-        top &= np.delete(rises > 1e-10, -1, a) & np.delete(rises <= 1e-10, 0, a)
-    cells = np.flatnonzero(top)
-    return cells[np.argsort(-values.ravel()[cells])]
 
 
 def witness_of(ratio: EntropyRatio, summit: Summit, search: Search) -> Field:

@@ -26,13 +26,14 @@ class Measure:
     inherited: float = 0.0
 
 
-def read_measure(p: Any, support: Any) -> Measure:
+def read_measure(p: Any, support: Any, smooth: bool = False) -> Measure:
+    """With `smooth`, the law will be differentiated, so stored values will not do."""
     if isinstance(p, Problem):
         if support is not None:
             raise TypeError("support= goes with a law; a Problem has its own domain")
         return Measure(p, "∇f·D∇f")
     if isinstance(p, Density):
-        return _of_density(p, support)
+        return _of_density(p, support, smooth)
     if not is_scipy_law(p):
         raise TypeError(
             f"expected a Problem, a Density or a frozen scipy.stats law, not {p!r:.80}. "
@@ -61,7 +62,7 @@ def _within(box: Box, support: Any) -> Box:
     return Box(bounds, periodic=whole)
 
 
-def _of_density(density: Density, support: Any) -> Measure:
+def _of_density(density: Density, support: Any, smooth: bool) -> Measure:
     profile = density.profile
     if profile.atom:
         raise ValueError("all the mass is at one point, so there is no density")
@@ -71,6 +72,11 @@ def _of_density(density: Density, support: Any) -> Measure:
     box = _within(profile.domain, support)
     if isinstance(profile.origin, StationaryOrigin) and (found := _of_drift(density, box)):
         return found
+    if smooth:
+        raise AccuracyError(
+            "this needs second derivatives of the log-density, which stored values do not give. "
+            "Pass the Problem or the formula behind the density."
+        )
 
     def log_density(points: Any) -> Array:
         return np.asarray(np.log(profile.pdf(points)))

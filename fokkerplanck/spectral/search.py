@@ -66,6 +66,17 @@ def resampled(vectors: Array, grid: Grid, onto: Grid) -> Array:
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-300))
 
 
+def peaks_of(values: Array, least: float = 1e-10) -> Array:
+    """The flat indices of the local maxima, highest first. A rise below `least` is flat."""
+    top = np.ones(values.shape, dtype=bool)
+    for a in range(values.ndim):
+        with np.errstate(invalid="ignore"):
+            rises = np.diff(values, axis=a, prepend=-np.inf, append=-np.inf)
+        top &= np.delete(rises > least, -1, a) & np.delete(rises <= least, 0, a)
+    cells = np.flatnonzero(top)
+    return cells[np.argsort(-values.ravel()[cells])]
+
+
 def natural_rate(generator: Generator, masses: Array) -> float:
     """The least Rayleigh quotient of a coordinate: near or above the gap, in any units."""
     grid, rates = generator.grid, []
@@ -83,11 +94,6 @@ class Search:
 
     def __init__(self, solver: Solver, count: int) -> None:
         self.solver, self.problem, self.count = solver, solver.problem, count
-        if self.problem.inside:
-            raise AccuracyError(
-                "spectra and constants are not computed on a domain with inside=. Use a plain "
-                "Box, with a steep potential for the wall."
-            )
         self.margin = 1.03 if self.problem.box.dimension == 1 else 1.12
         self.reference: Level | None = None
         self.extra_cover: list[Array] = []
