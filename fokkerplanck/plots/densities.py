@@ -72,7 +72,7 @@ def plot_run(densities: Sequence[Law], times: Array, ax: Axes | None) -> Axes:
 
 
 def _curves(ax: Axes, laws: list[Law], colours: Sequence[Any], labels: Sequence[Any]) -> None:
-    low, high = _window(laws, 0)
+    low, high = window(laws, 0)
     peaks = []
     for law, colour, label in zip(laws, colours, labels, strict=True):
         if law.profile.atom:
@@ -81,17 +81,20 @@ def _curves(ax: Axes, laws: list[Law], colours: Sequence[Any], labels: Sequence[
         x = _nodes(law, 0, low, high, 600)
         values = law.pdf(x)
         ax.plot(x, np.where(np.isfinite(values), values, np.nan), color=colour, label=label)
-        peaks.append(_peak(law, [x], values))
-    # A narrow early peak, like a singular end, may run off the top: it would flatten the rest.
-    top, usual = (max(peaks), np.median(peaks)) if peaks else (0.0, 0.0)
-    top = 6 * usual if top > 12 * usual > 1e-2 * top else top
-    ax.set(xlim=(low, high), ylim=(0, 1.05 * top or 1))
+        peaks.append(peak(law, [x], values))
+    ax.set(xlim=(low, high), ylim=(0, 1.05 * ceiling(peaks) or 1))
+
+
+def ceiling(peaks: Sequence[float]) -> float:
+    """The height to show. A narrow early peak may run off the top: it would flatten the rest."""
+    top, usual = (max(peaks), float(np.median(peaks))) if peaks else (0.0, 0.0)
+    return 6 * usual if top > 12 * usual > 1e-2 * top else top
 
 
 def _marginals(ax: Axes, laws: list[Law], names: Sequence[str]) -> None:
     """On one pair of axes if their scales allow it, and otherwise in a panel each."""
-    count, narrowest = len(laws), min(np.ptp(_window([law], 0)) for law in laws)
-    if np.ptp(_window(laws, 0)) < 10 * narrowest:
+    count, narrowest = len(laws), min(np.ptp(window([law], 0)) for law in laws)
+    if np.ptp(window(laws, 0)) < 10 * narrowest:
         _curves(ax, laws, [f"C{a}" for a in range(count)], names)
         ax.legend(ax.lines[-count:], map(literal, names), fontsize="small")
         name_axes(ax, [", ".join(names)], "marginal density")
@@ -104,13 +107,13 @@ def _marginals(ax: Axes, laws: list[Law], names: Sequence[str]) -> None:
 
 
 def _colour_map(ax: Axes, law: Law) -> None:
-    windows = [_window([law], a) for a in (0, 1)]
+    windows = [window([law], a) for a in (0, 1)]
     if law.profile.atom:
         ax.plot(*law.profile.atom, "o")
     else:
         nodes = [_nodes(law, a, *pair, 200) for a, pair in enumerate(windows)]
         values = law.pdf(*lattice(nodes))
-        top = _peak(law, nodes, values) or 1.0
+        top = peak(law, nodes, values) or 1.0
         mesh = ax.pcolormesh(*nodes, values.clip(0, top).T, vmin=0, vmax=top, rasterized=True)
         extend = "max" if values.max() > top else "neither"
         ax.figure.colorbar(mesh, ax=ax, label="density", extend=extend)
@@ -118,7 +121,7 @@ def _colour_map(ax: Axes, law: Law) -> None:
 
 
 def _contours(ax: Axes, laws: list[Law], colours: Sequence[Any], labels: Sequence[str]) -> None:
-    windows = [_window(laws, a) for a in (0, 1)]
+    windows = [window(laws, a) for a in (0, 1)]
     for law, colour, label in zip(laws, colours, labels, strict=True):
         if law.profile.atom:
             ax.plot(*law.profile.atom, "o", color=colour, label=label)
@@ -151,7 +154,7 @@ def _bulk(law: Law, a: int) -> tuple[float, float]:
     return edges[:-1][tall].min(initial=low), edges[1:][tall].max(initial=high)
 
 
-def _window(laws: list[Law], a: int) -> tuple[float, float]:
+def window(laws: list[Law], a: int) -> tuple[float, float]:
     """The part of an axis that shows the mass of all the laws, and any wall near it."""
     pairs = np.array([_bulk(law, a) for law in laws])
     low, high = pairs[:, 0].min(), pairs[:, 1].max()
@@ -173,7 +176,7 @@ def _nodes(law: Law, a: int, low: float, high: float, count: int) -> Array:
     return np.asarray(x[np.append(True, np.diff(x) > 1e-9 * (high - low))])
 
 
-def _peak(law: Law, nodes: list[Array], values: Array) -> float:
+def peak(law: Law, nodes: list[Array], values: Array) -> float:
     """The largest value, but for the last 1% of an axis at whose end the density diverges."""
     kept = np.isfinite(values)
     for axis, x in zip(law.grid.axes, lattice(nodes), strict=True):

@@ -21,14 +21,16 @@ from fokkerplanck.results.logarithms import log_density
 from fokkerplanck.results.marginals import marginal
 from fokkerplanck.results.profile import PointFunction, Profile
 from fokkerplanck.results.snapshots import snapshot
+from fokkerplanck.results.storable import Storable, dataset
 from grids import Array, Box, Grid, axis_index, read_domain, real_array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from xarray import Dataset
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class Density:
+class Density(Storable):
     """A non-negative density with its error.
 
     Parameters
@@ -191,6 +193,19 @@ class Density:
         from fokkerplanck.plots.densities import plot_density
 
         return plot_density(self, ax)
+
+    def to_xarray(self) -> Dataset:
+        """``density`` at the cell centres, with ``mass``, ``error`` and the cells' ``volume``."""
+        numbers = {"mass": self.mass, "error": self.error}
+        data = dataset(self.grid, {"density": self.values}, numbers)
+        return data if self.time is None else data.assign_coords(time=self.time)
+
+    def _state(self) -> dict[str, Any]:
+        return {"profile": self.profile}
+
+    @classmethod
+    def _restore(cls, **state: Any) -> Density:
+        return cls.of(**state)
 
     def to_fipy(self) -> Any:
         """A FiPy `CellVariable` of the cell means, on the user's mesh or on one like `grid`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
@@ -10,10 +11,14 @@ import numpy as np
 
 from fokkerplanck.refinement.ladder import Resolution
 from fokkerplanck.results.density import Density
-from grids import Array
+from fokkerplanck.results.profile import remap, whole_volumes
+from fokkerplanck.results.storable import Storable, dataset
+from grids import Array, Grid
 
 if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
     from matplotlib.axes import Axes
+    from xarray import Dataset
 
 
 class Outflow(dict[str, Array]):
@@ -26,7 +31,7 @@ class Outflow(dict[str, Array]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evolution(Sequence[Density]):
+class Evolution(Sequence[Density], Storable):
     """The densities at the times asked for, in that order.
 
     Attributes
@@ -76,7 +81,43 @@ class Evolution(Sequence[Density]):
 
         return plot_run(self.densities, self.times, ax)
 
+    def animate(
+        self, path: str | os.PathLike[str] | None = None, *, fps: float = 12
+    ) -> FuncAnimation:
+        """A film with a frame for each time, saved if `path` ends in .gif or .mp4 (needs ffmpeg).
+
+        It shows a curve in 1D, and otherwise a colour map of the first two axes.
+        """
+        from fokkerplanck.plots.films import animate_run
+
+        return animate_run(self.densities, self.times, path, fps)
+
+    def to_xarray(self) -> Dataset:
+        """``density`` by time and axis, with ``mass``, ``error`` and the flows by time.
+
+        The start, which has cells of its own, is shown on those of the other times.
+        """
+        if not len(self):
+            raise ValueError("this run has no times")
+        grid = self[int(self.times.argmax())].grid
+        values = [p.values if p.grid == grid else _on_cells(p, grid) for p in self]
+        numbers = {"mass": self.mass, "error": [p.error for p in self], "inflow": self.inflow}
+        numbers |= {f"outflow_{wall}": masses for wall, masses in self.outflow.items()}
+        return dataset(grid, {"density": values}, numbers, {"time": self.times})
+
+    @classmethod
+    def _restore(cls, **state: Any) -> Evolution:
+        return cls(**state | {"outflow": Outflow(state["outflow"])})
+
     def __repr__(self) -> str:
         span = f" from {self.times.min():g} to {self.times.max():g}" if len(self) else ""
         error = "" if not len(self) or self.error is None else f", error={self.error:.2g}"
         return f"Evolution({len(self)} times{span}{error})"
+
+
+def _on_cells(density: Density, grid: Grid) -> Array:
+    """Its values at the centres or, if they are too far apart to hold its mass, its cell means."""
+    values = density.pdf(*grid.points)
+    if abs((values * grid.volumes).sum() - density.mass) < 1e-2 * density.mass:
+        return np.asarray(values)
+    return np.asarray(remap(density.cell_masses, density.grid, grid) / whole_volumes(grid))

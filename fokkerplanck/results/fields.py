@@ -10,11 +10,13 @@ import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.refinement.ladder import Resolution
+from fokkerplanck.results.storable import Storable, dataset
 from grids import Array, Box, Grid, lattice, real_array
 from grids.interpolation import interpolate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from xarray import Dataset
 
 
 def read_points(coordinates: Sequence[Any], box: Box) -> list[Array]:
@@ -41,7 +43,7 @@ def plain(values: Array) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Field:
+class Field(Storable):
     """A function on the domain: call it with one argument for each axis.
 
     Attributes
@@ -117,6 +119,16 @@ class Field:
 
         return plot_field(self.held, self.region, self.label, ax)
 
+    def to_xarray(self) -> Dataset:
+        """``field`` at the cell centres, NaN outside `region`, with ``error``."""
+        data = dataset(self.grid, {"field": self.trusted_on(self.grid)}, {"error": self.error})
+        return data if self.time is None else data.assign_coords(time=self.time)
+
+    def trusted_on(self, grid: Grid) -> Array:
+        """The values at the centres of `grid`, and NaN where they cannot be trusted."""
+        values = self.values if grid == self.grid else self.held(*grid.points)
+        return np.where(self.region.encloses(grid.points) & (grid.volumes > 0), values, np.nan)
+
     def __repr__(self) -> str:
         when = "" if self.time is None else f", time={self.time:g}"
         error = "" if self.error is None else f", error={self.error:.2g}"
@@ -124,7 +136,7 @@ class Field:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class VectorField:
+class VectorField(Storable):
     """One `Field` for each axis. A call returns an array with the components first."""
 
     components: tuple[Field, ...]
@@ -162,12 +174,16 @@ class VectorField:
         noise = first.scale * (self.error or 0.0)
         return plot_streams([part.held for part in self.components[:2]], first.region, ax, noise)
 
+    def to_xarray(self) -> Dataset:
+        """``field`` by component and axis, with ``error``."""
+        return _stacked(self.components, self.grid, {"component": self.grid.names})
+
     def __repr__(self) -> str:
         return "Vector" + repr(self.components[0])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fields(Sequence[Field]):
+class Fields(Sequence[Field], Storable):
     """One `Field` for each of `times`, in the order asked for."""
 
     fields: tuple[Field, ...]
@@ -204,10 +220,19 @@ class Fields(Sequence[Field]):
             return last.plot(ax)
         return plot_curves([field.held for field in self], self.times, last.region, last.label, ax)
 
+    def to_xarray(self) -> Dataset:
+        """``field`` by time and axis, on the cells of the latest time, with ``error``."""
+        return _stacked(self.fields, self[int(self.times.argmax())].grid, {"time": self.times})
+
     def __repr__(self) -> str:
         span = f" from {self.times.min():g} to {self.times.max():g}" if len(self) else ""
         error = "" if self.error is None else f", error={self.error:.2g}"
         return f"Fields({len(self)} times{span}{error})"
+
+
+def _stacked(fields: Sequence[Field], grid: Grid, along: dict[str, Any]) -> Dataset:
+    values, errors = [f.trusted_on(grid) for f in fields], [f.error for f in fields]
+    return dataset(grid, {"field": values}, {"error": errors}, along)
 
 
 def _first(points: list[Array], mask: Array, box: Box) -> str:

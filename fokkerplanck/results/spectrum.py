@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fokkerplanck.refinement.ladder import Resolution
 from fokkerplanck.results.estimate import with_error
 from fokkerplanck.results.fields import Field
+from fokkerplanck.results.storable import Storable, dataset
 from grids import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from xarray import Dataset
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Spectrum:
+class Spectrum(Storable):
     """Eigenvalues of −L by rising real part, with multiplicity.
 
     Attributes
@@ -52,6 +54,22 @@ class Spectrum:
         from fokkerplanck.plots.spectra import plot_spectrum
 
         return plot_spectrum(self.eigenvalues, self.errors, ax)
+
+    def to_xarray(self) -> Dataset:
+        """``eigenvalue`` and ``error`` by mode, and the ``right`` and ``left`` modes by axis too."""
+        grid, count = self.right[-1].grid, len(self.eigenvalues)
+        sides = {"right": self.right, "left": self.left}
+        modes = {side: [mode.trusted_on(grid) for mode in sides[side]] for side in sides}
+        errors = [None] * count if self.errors is None else self.errors
+        numbers = {"eigenvalue": self.eigenvalues, "error": errors}
+        return dataset(grid, modes, numbers, {"mode": range(count)})
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"find_modes": self._modes}
+
+    @classmethod
+    def _restore(cls, **state: Any) -> Spectrum:
+        return cls(**state | {"find_modes": lambda: state["find_modes"]})
 
     def __repr__(self) -> str:
         errors = [None] * len(self.eigenvalues) if self.errors is None else self.errors

@@ -3,6 +3,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import stats
 
 import fokkerplanck as fp
@@ -105,3 +106,18 @@ def test_spectra():
     assert plot_spectrum(np.array([0, 1e-20, 2]), np.zeros(3), None).get_yscale() == "symlog"
     ax = plot_spectrum(np.array([0, 1 + 2j, 1 - 2j]), np.zeros(3), None)
     assert ax.lines[-1].get_xydata().tolist() == [[0, 0], [1, 2], [1, -2]]
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_a_film_has_a_frame_for_each_time_in_order(d, tmp_path):
+    run = fp.evolve(spring(fp.Box.space(d)), fp.Point(*[2] * d), [1, 0, 0.5, 1], tol=1e-3)
+    run.animate(tmp_path / "run.gif", fps=5)
+    with Image.open(tmp_path / "run.gif") as film:
+        assert (film.n_frames, film.info["duration"]) == (3, 200)
+    assert "data:image/png" in run.animate().to_jshtml()
+    ax = plt.gcf().axes[0]
+    assert ax.get_title() == "t = 1"
+    drawn = ax.lines[1].get_ydata() if d == 1 else ax.images[0].get_array()
+    assert drawn.max() == pytest.approx((2 * np.pi * (1 - np.exp(-2))) ** (-d / 2), rel=1e-2)
+    with pytest.raises(ValueError, match=r"\.gif or \.mp4"):
+        run.animate(tmp_path / "run.png")
