@@ -46,12 +46,17 @@ class Box:
     ----------
     axes, **bounds
         ``name=(lower, upper)`` for each axis, in order, or a mapping of the same.
-        A bound may be infinite.
+        A bound may be infinite or, in one dimension, a continuous function of `t`.
     periodic
         The names of the axes that wrap round.
     inside
         A function of the coordinates. The domain is the part of the box where it is
         positive, and the wall where it is zero is called ``"edge"``.
+
+    Attributes
+    ----------
+    moving
+        The two bounds as they were given, if either moves. In `bounds` such a side is infinite.
 
     Examples
     --------
@@ -77,6 +82,19 @@ class Box:
         given, wrapped = named_axes(axes, bounds, periodic)
         if inside is not None and not callable(inside):
             raise TypeError(f"inside must be a function, positive in the domain; got {inside!r}")
+        for name, pair in given.items():
+            if isinstance(pair, tuple | list) and len(pair) == 2 and any(map(callable, pair)):
+                if len(given) > 1 or wrapped or inside:
+                    raise ValueError(
+                        f"a bound of {name} is a function of t, which needs a box with one axis, "
+                        "not periodic and without inside="
+                    )
+                sides = zip(pair, (-np.inf, np.inf), strict=True)
+                given[name] = _interval(
+                    name, [far if callable(b) else b for b, far in sides], False
+                )
+                both = zip(pair, given[name], strict=True)
+                vars(self).update(moving=tuple(b if callable(b) else end for b, end in both))
         pairs = tuple(_interval(name, pair, name in wrapped) for name, pair in given.items())
         vars(self).update(names=tuple(given), bounds=pairs, periodic=wrapped, inside=inside)
 
@@ -94,7 +112,20 @@ class Box:
 
     def at(self, t: float) -> Box:
         """The box as it is at time `t`."""
-        return self
+        if not self.moving:
+            return self
+        name, ends = self.names[0], list(self.moving)
+        for side in (side for side in (0, 1) if callable(ends[side])):
+            with np.errstate(all="ignore"):
+                end = real_array(ends[side](np.float64(t)), f"the wall {name}{'-+'[side]}")
+            if end.ndim or not np.isfinite(end):
+                raise ValueError(
+                    f"the wall {name}{'-+'[side]} must be one finite number; at t={t:g} it is {end}"
+                )
+            ends[side] = float(end)
+        if not ends[0] < ends[1]:
+            raise ValueError(f"the walls have met by t={t:g}: {name} runs over {tuple(ends)}")
+        return Box({name: ends})
 
     @property
     def wall_names(self) -> tuple[str, ...]:
@@ -102,8 +133,8 @@ class Box:
         flat = [
             name + sign
             for name, pair in zip(self.names, self.bounds, strict=True)
-            for sign, bound in zip("-+", pair, strict=True)
-            if np.isfinite(bound) and name not in self.periodic
+            for sign, bound in zip("-+", self.moving or pair, strict=True)
+            if (callable(bound) or np.isfinite(bound)) and name not in self.periodic
         ]
         return (*flat, "edge") if self.inside else tuple(flat)
 
@@ -128,6 +159,9 @@ class Box:
     def __repr__(self) -> str:
         pairs = zip(self.names, self.bounds, strict=True)
         parts = [f"{name}=({lower:g}, {upper:g})" for name, (lower, upper) in pairs]
+        if self.moving:
+            ends = ("f(t)" if callable(end) else f"{end:g}" for end in self.moving)
+            parts = [f"{self.names[0]}=({', '.join(ends)})"]
         if len(parts) > 6:
             parts[2:-1] = ["..."]
         if self.periodic:
