@@ -6,6 +6,7 @@ from grids.box import Box, axis_index
 from grids.domains import read_domain
 from grids.grading import BASE_LEVEL, GradedAxis, Grading, Layout
 from grids.grid import Grid, lattice, outer
+from grids.meshes import Mesh
 from grids.regions import CutGrid, Region
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Grading",
     "Grid",
     "Layout",
+    "Mesh",
     "Region",
     "along",
     "axis_index",

@@ -33,6 +33,11 @@ class Axis:
         return self.widths
 
     @property
+    def curvature(self) -> int:
+        """The power of the coordinate in the measure: 1 for a cylinder's radius, 2 a sphere's."""
+        return 0
+
+    @property
     def seams(self) -> tuple[int, ...]:
         """The inner faces across which nothing may be assumed smooth."""
         return ()
@@ -92,6 +97,21 @@ class Axis:
             reach = far[touching, None]
             weights[touching] = masses * reach * (reach / np.abs(nodes[touching] - end)) ** power
         return nodes, weights
+
+
+@dataclass(frozen=True, eq=False)
+class RadialAxis(Axis):
+    """A radius, with the measure r^`power` dr."""
+
+    power: int
+
+    @property
+    def curvature(self) -> int:
+        return self.power
+
+    @cached_property
+    def volumes(self) -> Array:
+        return np.diff(self.edges ** (self.power + 1)) / (self.power + 1)
 
 
 @cache

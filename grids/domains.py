@@ -11,7 +11,7 @@ def read_domain(domain: object) -> Box | Grid:
     if isinstance(domain, Box | Grid):
         return domain
     if hasattr(domain, "faceCellIDs"):
-        from grids.meshes import from_fipy
+        from grids.fipy_meshes import from_fipy
 
         return from_fipy(domain)
     raise TypeError(f"domain must be a Box, a Grid or a FiPy mesh, not {domain!r:.80}")

@@ -107,6 +107,10 @@ class Grid:
         """The cell widths, one array for each axis, that broadcast to `shape`."""
         return lattice([axis.widths for axis in self.axes])
 
+    def scattered(self, count: int) -> list[Array]:
+        """Some centres, spread evenly along each axis but with no symmetry."""
+        return [x[picks(len(x), count, a)] for a, x in enumerate(self.centres)]
+
     def densities(self, masses: Array) -> Array:
         """The values at the centres, from cell masses whose last axes have the grid's shape."""
         return np.asarray(masses / self.volumes)
@@ -127,7 +131,9 @@ class Grid:
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Grid)
-            and (self.names, self.periodic) == (other.names, other.periodic)
+            and (self.names, self.periodic, self.shape)
+            == (other.names, other.periodic, other.shape)
+            and self.axes[0].curvature == other.axes[0].curvature
             and all(map(np.array_equal, self.edges + self.centres, other.edges + other.centres))
         )
 
@@ -139,6 +145,11 @@ class Grid:
         if self.periodic:
             parts.append(f"periodic={self.periodic}")
         return f"Grid({', '.join(parts)})"
+
+
+def picks(size: int, count: int, axis: int = 0) -> Array:
+    """`count` indices below `size`, by steps that are irrational and differ from axis to axis."""
+    return (size * (np.arange(1, count + 1) * 2 ** (1 / (axis + 2)) % 1)).astype(np.intp)
 
 
 def lattice(nodes: Sequence[Array]) -> list[Array]:

@@ -15,6 +15,7 @@ import scipy.sparse
 from grids.arrays import Array, along
 from grids.axis import Axis
 from grids.grid import Grid
+from grids.meshes import Mesh
 
 _DENSE = 40_000  # entries up to which a dense matrix is quicker to build and apply
 _GATHER = 1 << 20  # values gathered at once for scattered points
@@ -58,6 +59,8 @@ def interpolate(
     values: Array, grid: Grid, points: Sequence[Array], weighted: bool = False
 ) -> Array:
     """The values at points that broadcast together. Beyond the grid the edge value holds."""
+    if isinstance(grid, Mesh):
+        return grid.interpolate(values, points)
     points = np.broadcast_arrays(*points)
     if lines := _lattice_lines(points):
         nodes, order = lines

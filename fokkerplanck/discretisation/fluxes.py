@@ -91,7 +91,7 @@ def wall_rates(landscape: Landscape, a: int, side: int, speed: float, fitted: bo
     if speed < np.inf:
         at_wall = landscape.dynamics.diffusivities(landscape.at(a, face), landscape.t)[a]
         resistance = resistance + np.exp(np.minimum(-rise, 700)) * at_wall / speed
-    return np.asarray(spread / resistance / axis.volumes[cell])
+    return np.asarray(spread / resistance * (face**axis.curvature / axis.volumes[cell]))
 
 
 def _half_cell(landscape: Landscape, a: int, cells: Array, side: int) -> tuple[Array, Array]:
@@ -131,4 +131,8 @@ def _add_face_fluxes(jumps: Jumps, a: int, ahead: Array, back: Array) -> None:
         else:
             rates[cells_along(a, slice(-1) if step > 0 else slice(1, None))] = flux
         rates /= volumes
+        if axis.curvature:
+            rates *= (axis.edges[1:] if step > 0 else axis.edges[:-1]).reshape(
+                volumes.shape
+            ) ** axis.curvature
         jumps.add(jumps.unit(a, step), rates)

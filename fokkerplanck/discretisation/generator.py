@@ -18,11 +18,12 @@ from fokkerplanck.discretisation.scheme import WIDTHS, Scheme
 from fokkerplanck.discretisation.selling import selling_terms
 from fokkerplanck.discretisation.tensor import cross_terms, wide_cross_terms
 from fokkerplanck.discretisation.transport import transport
+from fokkerplanck.discretisation.unstructured import Network
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.chain import Chain
 from fokkerplanck.problem import Absorbing, Coefficient, Problem, Robin
 from fokkerplanck.problem.dynamics import KramersDynamics
-from grids import Array, CutGrid, Grid
+from grids import Array, CutGrid, Grid, Mesh
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +42,7 @@ class Generator:
     chain: Chain
     sinks: tuple[str, ...]
     source: Array | None
-    landscape: Landscape
+    landscape: Landscape | Network
 
     @cached_property
     def matrix(self) -> Any:
@@ -86,6 +87,17 @@ def assemble(
     `returns` gives the cell masses with which each wall puts back what it absorbs.
     """
     dynamics = problem.dynamics
+    killing = problem.killing and _non_negative(problem.killing, grid, t)
+    source = problem.source and (_non_negative(problem.source, grid, t) * grid.volumes).ravel()
+    if isinstance(grid, Mesh):
+        network = Network(problem, grid, t, scheme.reversible)
+        chain, names = network.chain(killing, dict(returns or {}))
+        if problem.scheme == "monotone" and chain.links.min() < -1e-12 * chain.radius:
+            raise ValueError(
+                "scheme='monotone' cannot be had on this mesh: its cells are too stretched for "
+                "this noise, and some rates are negative. Use a Grid, or rounder cells."
+            )
+        return Generator(grid, chain, tuple(names), source, network)
     if problem.inside and not isinstance(grid, CutGrid):
         raise ValueError("this question cannot be asked of a Box with inside=")
     landscape = Landscape(dynamics, grid, t, scheme.reversible)
@@ -147,14 +159,13 @@ def assemble(
         wide_cross_terms(jumps, landscape, WIDTHS["ninth"])
     elif not dynamics.diagonal:
         cross_terms(jumps, landscape, closed)
-    if problem.killing:
-        jumps.drain("killing", (), _non_negative(problem.killing, grid, t))
+    if killing is not None:
+        jumps.drain("killing", (), killing)
     if isinstance(grid, CutGrid):
         edge = problem.walls["edge"]
         jumps = cut_jumps(
             jumps, grid, edge.k if isinstance(edge, Robin) else 0.0, landscape.diffusivities
         )
-    source = problem.source and (_non_negative(problem.source, grid, t) * grid.volumes).ravel()
     chain = jumps.chain(dict(returns or {}))
     if not np.isfinite(chain.bands[0]).all():
         cell = np.unravel_index(np.argmin(np.isfinite(chain.bands[0])), grid.shape)

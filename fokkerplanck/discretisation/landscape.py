@@ -203,6 +203,8 @@ def gradient_of_log_density(dynamics: Dynamics, x: Points, t: float, steps: Poin
     """D⁻¹(μ − ∇·D), with the components last."""
     pairs = zip(dynamics.drift(x, t, steps), dynamics.divergence(x, t, steps), strict=True)
     velocity = np.stack(np.broadcast_arrays(*(drift - part for drift, part in pairs)), axis=-1)
+    if dynamics.diagonal:
+        return np.asarray(velocity / np.moveaxis(dynamics.diffusion(x, t), 0, -1))
     inverse = np.linalg.inv(np.moveaxis(dynamics.diffusion(x, t), (0, 1), (-2, -1)))
     return np.asarray((inverse * velocity[..., None, :]).sum(axis=-1))
 

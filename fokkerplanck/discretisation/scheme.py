@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 
 from fokkerplanck.discretisation.landscape import is_reversible
+from fokkerplanck.discretisation.unstructured import Network
 from fokkerplanck.problem import Absorbing, Problem
-from grids import Grid
+from grids import Grid, Mesh
 
 Flux = Literal["fitted", "central", "upwind", "fifth", "ninth"]
 WIDTHS = {"upwind": 1, "fifth": 3, "ninth": 5}  # cells on either side
@@ -47,6 +48,10 @@ def choose_scheme(
     travels many cells before noise spreads it over one, and fitted fluxes would smear it.
     """
     dynamics, d = problem.dynamics, grid.dimension
+    if isinstance(grid, Mesh):
+        steady = dynamics.has_gibbs_law or not problem.time_dependent
+        reversible = steady and Network(problem, grid, times[0]).reversible
+        return Scheme(("fitted",) * d, (False,) * d, reversible, (2,))
     monotone |= problem.scheme == "monotone"
     spreads = [dynamics.diffusivities(grid.points, t).reshape(d, -1) for t in times]
     spread = np.concatenate(spreads, axis=1)
@@ -59,6 +64,8 @@ def choose_scheme(
             "a curved wall needs independent noise on every axis. Use simulate, or coordinates "
             "in which the noise is independent."
         )
+    if grid.axes[0].curvature and not (dynamics.diagonal and positive[0]):
+        raise ValueError("a cylindrical or spherical mesh needs independent noise along its radius")
     balanced = dynamics.diagonal or problem.scheme != "monotone"
     reversible = balanced and all(is_reversible(dynamics, grid, t) for t in times)
     if problem.time_dependent and reversible and not (d == 1 and not grid.periodic):

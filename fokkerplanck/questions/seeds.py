@@ -22,7 +22,7 @@ from fokkerplanck.results.laws import Law
 from fokkerplanck.results.profile import Profile
 from fokkerplanck.results.snapshots import Witness
 from fokkerplanck.results.starts import check_start
-from grids import Array, Axis, GradedAxis, Grid, lattice, outer
+from grids import Array, Axis, GradedAxis, Grid, Mesh, lattice, outer
 from grids.interpolation import apply_along_axes, interpolation_matrix
 
 
@@ -39,6 +39,8 @@ class Seed:
         self.profile = (
             checked.profile.shortened(MAX_DEPTH - 1) if isinstance(checked, Density) else None
         )
+        if self.profile and not isinstance(problem.domain, Mesh):
+            self.profile = self.profile.on_lattice()
         self.point = checked.coordinates if isinstance(checked, Point) else None
         self.mass = 1.0
         if self.profile:
@@ -115,7 +117,7 @@ class Seed:
 
     def with_tails(self, grid: Grid) -> Array:
         """Masses with relative accuracy or, failing that, the masses and a bound on their error."""
-        chosen = isinstance(grid.axes[0], GradedAxis)
+        chosen = not isinstance(grid, Mesh) and isinstance(grid.axes[0], GradedAxis)
         if chosen and self.point:
             return self.mass * outer(list(map(_spline_shares, grid.axes, self.point)))[None]
         known = not self.profile or bool(self.point or self.profile.exact)
@@ -126,7 +128,26 @@ class Seed:
 
     def plain_masses(self, grid: Grid) -> Array:
         """On any cells, never negative: values at the centres, or shares by straight lines."""
+        if isinstance(grid, Mesh) or grid.axes[0].curvature:
+            return self._sampled(grid)
         return grid.gather(self._plain_masses(Grid.from_axes(grid.axes)))
+
+    def _sampled(self, grid: Grid) -> Array:
+        """On the cells of a mesh, which cannot be shared out axis by axis."""
+        if self.point and isinstance(grid, Mesh):
+            return self.mass * grid.shares(self.point)
+        if self.point:
+            return self._plain_masses(grid)
+        if self.profile:
+            same = self.profile.grid == grid
+            values = self.profile.values if same else self.profile.pdf(grid.points)
+        else:
+            assert self.law
+            values = self.law.on_grid(grid)
+        masses = np.asarray(values * grid.volumes).ravel()
+        if not masses.any():
+            raise ValueError("the start is zero at every cell centre of the mesh. Use a Point.")
+        return np.asarray(masses * (self.mass / masses.sum()))
 
     def _plain_masses(self, grid: Grid) -> Array:
         plain = Grid.from_axes(Axis(a.name, a.edges, a.centres, a.periodic) for a in grid.axes)
@@ -146,7 +167,7 @@ class Seed:
         """The start itself, as the density at the first instant."""
         if chosen and not self.point:
             return self.profile or self.law.tabulate(tol)[0]  # type: ignore[union-attr]
-        grid = Grid.from_axes(grid.axes)
+        grid = Grid.from_axes(grid.axes) if chosen else grid
         values = self.plain_masses(grid).reshape(grid.shape) / grid.volumes
         plain = Profile(grid, values, self.box, self.mass, None)
         return replace(plain, error=0.0, atom=self.point) if chosen else plain

@@ -20,7 +20,7 @@ from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.jumps import cell_means, jumps_off_faces
 from fokkerplanck.results.profile import Profile, remap, variation
 from fokkerplanck.results.snapshots import Witness, snapshot
-from grids import BASE_LEVEL, Array, Box, Grid, Layout, lattice
+from grids import BASE_LEVEL, Array, Box, Grid, Layout, Mesh, lattice
 
 _MOSTLY_OUTSIDE = 0.1  # a law with less than this inside the domain is taken for a slip
 
@@ -213,7 +213,7 @@ class Law:
 
     def on_grid(self, grid: Grid) -> Array:
         """The values at a user's cell centres, normalised; all zero if no centre sees mass."""
-        if self.coefficient:
+        if self.coefficient and not isinstance(grid, Mesh):
             check_near(self.coefficient, grid.box, grid.box.bounds, grid.centres)
         logs = np.broadcast_to(self.log_density(grid.points), grid.shape)
         if logs.max() == np.inf:

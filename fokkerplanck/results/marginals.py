@@ -13,7 +13,7 @@ from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.laws import Law
 from fokkerplanck.results.profile import Profile, Tails, variation, volumes_inside, whole_volumes
-from grids import Array, Box, Grid, Layout
+from grids import Array, Box, Grid, Layout, Mesh
 from grids.interpolation import quadrature_weights
 
 
@@ -22,6 +22,8 @@ def marginal(profile: Profile, kept: Sequence[int]) -> Profile:
     grid, domain = profile.grid, profile.domain
     if list(kept) == list(range(grid.dimension)):
         return profile
+    if isinstance(grid, Mesh):
+        return marginal(profile.on_lattice(), kept)
     dropped, profile = [a for a in range(grid.dimension) if a not in kept], profile.tabulated()
     smooth = profile.layout and not (profile.atom or profile.region)
     inside = volumes_inside(grid) / whole_volumes(grid)

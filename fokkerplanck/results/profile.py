@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import clipped
 from fokkerplanck.results.snapshots import Witness
-from grids import Array, Box, CutGrid, GradedAxis, Grid, Layout, Region, outer
+from grids import Array, Box, CutGrid, GradedAxis, Grid, Layout, Mesh, Region, outer
 from grids.interpolation import (
     apply_along_axes,
     cell_integrals,
@@ -97,8 +98,9 @@ class Profile:
     @cached_property
     def layout(self) -> Layout | None:
         """The family of grids that the library chose; None if the cells are the user's."""
-        gradings = [axis.grading for axis in self.grid.axes if isinstance(axis, GradedAxis)]
-        return Layout(tuple(gradings)) if self.resolution else None
+        if not self.resolution:
+            return None
+        return Layout(tuple(a.grading for a in self.grid.axes if isinstance(a, GradedAxis)))
 
     def pdf(self, points: Sequence[Array]) -> Array:
         if self.atom:
@@ -122,7 +124,10 @@ class Profile:
         """Interpolate a density-like field, which is zero beyond the cells."""
         box = self.grid.box
         found = interpolate(values, self.grid, clipped(points, box), weighted=True)
-        return np.where(box.encloses(points), found, 0.0)
+        within = box.encloses(points)
+        if isinstance(self.grid, Mesh) and box.inside:
+            within = within & (self.grid.depth(*points) >= 0)
+        return np.where(within, found, 0.0)
 
     @cached_property
     def cell_masses(self) -> Array:
@@ -141,11 +146,11 @@ class Profile:
     def peak(self) -> list[float]:
         """The centre of the heaviest cell."""
         cell = np.unravel_index((self.values * self.grid.volumes).argmax(), self.grid.shape)
-        return [float(x[i]) for x, i in zip(self.grid.centres, cell, strict=True)]
+        return [float(np.broadcast_to(x, self.grid.shape)[cell]) for x in self.grid.points]
 
     def is_cut(self, a: int, side: int) -> bool:
         """Whether the density goes on beyond that end of the cells."""
-        return bool(self.grid.edges[a][-side] != (self.support or self.domain).bounds[a][side])
+        return self.grid.box.bounds[a][side] != (self.support or self.domain).bounds[a][side]
 
     @cached_property
     def shape_doubt(self) -> Array:
@@ -213,6 +218,16 @@ class Profile:
     def tabulated(self) -> Profile:
         """The stored values alone, without the function."""
         return replace(self, exact=None, error=self.error and self.error + self.blur, blur=0.0)
+
+    def on_lattice(self) -> Profile:
+        """The same or, if it is on an unstructured mesh, sampled on a finer lattice."""
+        if not isinstance(self.grid, Mesh):
+            return self
+        grid = subdivided(self.grid, self.grid, 1e4)
+        values = self.pdf(grid.points)
+        values *= self.mass / (values * grid.volumes).sum()
+        error = self.error and self.error + variation(values, grid)
+        return Profile(grid, values, self.domain, self.mass, error, self.time)
 
     def shortened(self, depth: int) -> Profile:
         if not self.tails or self.tails.depth <= depth:
@@ -377,12 +392,20 @@ def distance(first: Profile, second: Profile) -> float:
     return 1.05 * float(max(between, centres.sum())) + (second.error or 0.0)
 
 
-def subdivided(grid: Grid, other: Grid) -> Grid:
+def _knots(grid: Grid) -> list[Array]:
+    if isinstance(grid, Mesh):
+        return [np.linspace(*pair, 3 * math.isqrt(grid.size)) for pair in grid.box.bounds]
+    return [
+        a.edges if isinstance(a, GradedAxis) else np.append(a.edges, a.centres) for a in grid.axes
+    ]
+
+
+def subdivided(grid: Grid, other: Grid, about: float = 1e6) -> Grid:
     """Cells that resolve both the straight lines between the centres of `grid`, and `other`."""
     fine = []
-    for coarse, accurate in zip(grid.axes, other.axes, strict=True):
-        knots = np.unique(np.concatenate([coarse.edges, coarse.centres, accurate.edges]))
-        parts = int(np.clip(1e6 ** (1 / grid.dimension) / len(knots), 1, 8))
+    for lines in zip(_knots(grid), _knots(other), strict=True):
+        knots = np.union1d(*lines)
+        parts = int(np.clip(about ** (1 / grid.dimension) / len(knots), 1, 8))
         steps = np.arange((len(knots) - 1) * parts + 1) / parts
         fine.append(np.unique(np.interp(steps, np.arange(len(knots)), knots)))
     return Grid(dict(zip(grid.names, fine, strict=True)))

@@ -12,7 +12,7 @@ from fokkerplanck.refinement.locating import NoMassError
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.laws import Law
 from fokkerplanck.results.profile import Profile, volumes_inside, whole_volumes
-from grids import Array, Axis, Box
+from grids import Array, Axis, Box, Mesh
 from grids.interpolation import without_weight
 
 _ORDER = 8
@@ -120,6 +120,8 @@ def sample(profile: Profile, count: int, rng: np.random.Generator) -> Array:
     grid = profile.grid
     if profile.atom:
         return np.tile(profile.atom, (count, 1))
+    if isinstance(grid, Mesh):
+        return grid.draw(profile.values, count, rng)
     ceiling = profile.values
     if profile.layout:
         # Rejection under a ceiling for each cell makes the draws follow the pdf itself.

@@ -18,7 +18,6 @@ from fokkerplanck.problem import Vectorized
 from grids import Array, Grid
 
 _SMALL = 10_000  # the most entries of an array that is copied
-_SHARES = np.array([0.13, 0.37, 0.46, 0.58, 0.71, 0.89])
 
 
 def snapshot(value: Any) -> Any:
@@ -67,14 +66,9 @@ class Witness:
 
     @classmethod
     def of(cls, function: Callable[[Sequence[Array]], Array], grid: Grid) -> Witness:
-        points = _scattered(grid)
+        points = grid.scattered(12)
         return cls(function, points, function(points))
 
     def holds(self) -> bool:
         now = self.function(self.points)
         return bool((now == self.values).all() or np.allclose(now, self.values, 1e-12, 0, True))
-
-
-def _scattered(grid: Grid) -> list[Array]:
-    """A few cell centres, with no symmetry."""
-    return [x[(np.roll(_SHARES, a) * len(x)).astype(int)] for a, x in enumerate(grid.centres)]
