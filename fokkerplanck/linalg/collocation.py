@@ -12,19 +12,16 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.flow import Flow, Leg
+from fokkerplanck.linalg.radau import KINK, MAX_STEPS, NODES, POWERS, SLOPES, STAGES, weights_at
 from fokkerplanck.linalg.resolvent import Solve, rough_resolvent
 from fokkerplanck.progress import progress
 from grids import Array
 
 Instant = tuple[Flow, Array | None]  # the chain and the source at one time
-_STAGES = 5
-_KINK = 0.04  # the polynomial's error within a step, over the step × the jump in its slope
-_CARRIED = 0.05  # the share of that error which reaches the end of the step, where the order is 9
-_MAX_STEPS = 200_000
+_CARRIED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,34 +50,30 @@ class Timetable:
         near = slice(*np.searchsorted(self.places, [now, now + wanted]))
         return float(np.maximum(self.places[near] - now, self.lengths[near]).min(initial=wanted))
 
+    def edges(self, duration: float) -> Array:
+        """Intervals that cover `duration` and skip nothing, with three steps to each."""
+        found = [0.0]
+        for stop in self.within(duration, backward=False).stops.tolist():
+            while (now := found[-1]) < stop:
+                for _ in range(3):
+                    now = min(now + self.longest(now, stop), stop)
+                found.append(now)
+        return np.array(found)
 
-@dataclass(frozen=True, eq=False)
-class _Tableau:
-    """Radau IIA. Stage increments Z, as rows, satisfy slopes @ Z = step × F."""
 
-    nodes: Array
-    powers: Array  # takes Z to the polynomial's coefficients of τ, τ², ...
-    slopes: Array
-    shifts: Array  # the eigenvalues of `slopes`, one of each conjugate pair
-    into: Array
-    back: Array
-
-    def at(self, fractions: Array) -> Array:
-        """The weights of Z in the polynomial, one row for each fraction of the step."""
-        return np.asarray(fractions[:, None] ** np.arange(1, _STAGES + 1) @ self.powers)
+def stalled(now: float, end: float) -> AccuracyError:
+    return AccuracyError(
+        f"time integration stalled {now:g} after the start, short of {end:g}: the "
+        "coefficients change too fast or too often. Ask for a shorter time."
+    )
 
 
 @cache
-def _radau() -> _Tableau:
-    nodes = (legendre.legroots([0] * (_STAGES - 1) + [-1, 1]) + 1) / 2
-    nodes[-1] = 1
-    degrees = np.arange(1, _STAGES + 1)
-    powers = np.linalg.inv(nodes[:, None] ** degrees)
-    slopes = degrees * nodes[:, None] ** (degrees - 1) @ powers
-    shifts, vectors = np.linalg.eig(slopes)
-    kept = shifts.imag >= 0
-    back = vectors[:, kept] * np.where(shifts[kept].imag > 0, 2, 1)
-    return _Tableau(nodes, powers, slopes, shifts[kept], np.linalg.inv(vectors)[kept], back)
+def _modes() -> tuple[Array, Array, Array]:
+    """The eigenvalues of `SLOPES`, the real one first and one of each pair, and maps to and fro."""
+    shifts, vectors = np.linalg.eig(SLOPES)
+    kept = np.argsort(shifts.imag)[STAGES // 2 :]
+    return shifts[kept], np.linalg.inv(vectors)[kept], vectors[:, kept] * (1, 2, 2)
 
 
 def collocate(
@@ -110,7 +103,7 @@ def collocate(
 def _march(
     instant: Callable[[float], Instant], vector: Array, times: Array, tol: float, table: Timetable
 ) -> Leg:
-    radau, end = _radau(), float(times[-1])
+    end = float(times[-1])
     stepper = _Stepper(instant, vector)
     states, errors = np.empty((len(times), len(vector))), np.empty(len(times))
     taken = np.empty((len(times), stepper.flow.sinks + 1))
@@ -125,28 +118,25 @@ def _march(
             wanted = min(wanted, stepper.first_step())
             while now < stop:
                 count += 1
-                if count > _MAX_STEPS or wanted < 1e-15 * now or wanted < 1e-200:
-                    raise AccuracyError(
-                        f"time integration stalled {now:g} after the start, short of {end:g}: the "
-                        "coefficients change too fast or too often. Ask for a shorter time."
-                    )
+                if count > MAX_STEPS or wanted < 1e-15 * now or wanted < 1e-200:
+                    raise stalled(now, end)
                 step = table.longest(now, min(wanted, end / 8))
                 pieces = math.ceil((stop - now) / step - 1e-9)
                 step = (stop - now) / max(pieces, 1) if pieces < 4 else step
                 later = stop if pieces <= 1 else now + step
-                nodes = np.clip(now + step * radau.nodes, *inside)
+                nodes = np.clip(now + step * NODES, *inside)
                 allowed = tol * min(0.5, 8 * max(step / end, 1 / (40 + count)))
                 found = stepper.attempt(nodes, step, allowed)
                 if found is None:
                     wanted = step / 3
                     continue
                 increments, flows, error = found
-                margin = 0.85 * (allowed * stepper.size / max(error, 1e-300)) ** (1 / (_STAGES + 1))
+                margin = 0.85 * (allowed * stepper.size / max(error, 1e-300)) ** (1 / (STAGES + 1))
                 if margin < 0.85:
                     wanted = step * max(margin, 0.1)
                     continue
                 reached = int(np.searchsorted(times, later, side="right"))
-                weights = radau.at((times[done:reached] - now) / step)
+                weights = weights_at((times[done:reached] - now) / step)
                 states[done:reached] = stepper.state + weights @ increments
                 taken[done:reached] = totals + weights @ flows
                 errors[done:reached] = carried + error
@@ -183,27 +173,26 @@ class _Stepper:
 
     def attempt(self, nodes: Array, step: float, tol: float) -> tuple[Array, Array, float] | None:
         """The stage increments of the state and of the accounts, and the step's error."""
-        radau, norm = _radau(), self.flow.norm
+        (shifts, into, back), norm = _modes(), self.flow.norm
         instants = [self.instant(t) for t in nodes.tolist()]
         slopes = [_slope(*pair) for pair in instants]
         if abs(step - self.factored) > 1e-6 * step:
-            middle = instants[_STAGES // 2][0]
+            middle = instants[STAGES // 2][0]
             self.factored = step
             self.solvers = [
-                rough_resolvent(middle.chain, shift / step, middle.backward)
-                for shift in radau.shifts
+                rough_resolvent(middle.chain, shift / step, middle.backward) for shift in shifts
             ]
-        increments = np.zeros((_STAGES, len(self.state)))
+        increments = np.zeros((STAGES, len(self.state)))
         if self.last:
             before, length = self.last
-            increments = radau.at(1 + radau.nodes * (step / length)) @ before - before[-1]
+            increments = weights_at(1 + NODES * (step / length)) @ before - before[-1]
         change = math.inf
         for turn in range(12):
             stages = self.state + increments
             residual = np.array([slope(v) for slope, v in zip(slopes, stages, strict=True)])
-            modes = radau.into @ (residual - radau.slopes @ increments / step)
+            modes = into @ (residual - SLOPES @ increments / step)
             solved = [solve(mode) for solve, mode in zip(self.solvers, modes, strict=True)]
-            correction = (radau.back @ np.array(solved)).real
+            correction = (back @ np.array(solved)).real
             increments = increments + correction
             previous, change = change, float(norm(correction).max())
             size = max(self.size, float(norm(self.state + increments[-1])))
@@ -218,12 +207,12 @@ class _Stepper:
             np.append(flow.outflow(v), 0.0 if source is None else source.sum())
             for (flow, source), v in zip(instants, self.state + increments, strict=True)
         ]
-        kink = float(norm(radau.powers[0] @ increments - step * self.slope))
-        return increments, step * np.linalg.solve(radau.slopes, rates), _KINK * kink + left
+        kink = float(norm(POWERS[0] @ increments - step * self.slope))
+        return increments, step * np.linalg.solve(SLOPES, rates), KINK * kink + left
 
     def accept(self, increments: Array, step: float) -> None:
         self.state, self.last = self.state + increments[-1], (increments, step)
-        self.slope = _radau().slopes[-1] @ increments / step
+        self.slope = SLOPES[-1] @ increments / step
 
 
 def _slope(flow: Flow, source: Array | None) -> Callable[[Array], Array]:

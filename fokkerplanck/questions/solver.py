@@ -6,19 +6,19 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fokkerplanck.discretisation.generator import Generator, assemble, cut_name
 from fokkerplanck.discretisation.scheme import Scheme, choose_scheme
-from fokkerplanck.linalg.collocation import Instant, Timetable, collocate
 from fokkerplanck.linalg.flow import Flow
 from fokkerplanck.linalg.propagation import Habit, propagate
 from fokkerplanck.problem import Problem, check_problem
 from fokkerplanck.questions.covering import probes_of, with_wall_layers
 from fokkerplanck.questions.seeds import Seed, returning_seeds
-from fokkerplanck.questions.timing import telling_times, timetable
+from fokkerplanck.questions.timing import Clock, Drive, telling_times
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.features import Probe
 from fokkerplanck.refinement.ladder import Resolution, first_level
@@ -61,7 +61,7 @@ class Solver:
         self.tracking, self._alarms = False, 0
         self.tries = 1.0  # how often mass comes up against a cut
         self._habits: dict[tuple[Scheme, bool, Box], Habit] = {}
-        self._timetables: dict[tuple[Box, float, float], Timetable] = {}
+        self.clock = Clock()
         if resolution is not None:
             _check_resolution(resolution, problem)
             layout = replace(resolution.layout, region=problem.region)
@@ -127,37 +127,32 @@ class Solver:
         With `backward`, `vector` is a function at each of those times, carried back to t0.
         `weights` multiply a vector before its error is measured.
         """
-        sinks: list[str] = []
-
-        def instant(t: float) -> Instant:
-            generator = self.generator(grid, scheme, t, open_cuts)
-            sinks[:] = () if backward else generator.sinks
-            balance = (lambda: generator.log_masses) if generator.reversible else None
-            flow = Flow(generator.chain, backward, weights, balance)
-            return flow, None if backward else generator.source
-
         if self.problem.time_dependent:
-            table = self._timetable(grid, t0, float(durations[-1]))
-            leg = collocate(instant, vector, t0, durations, tol, table)
+            drive = self.drive(grid, scheme, t0, float(durations[-1]), open_cuts)
+            sinks, leg = drive.run(vector, durations, tol, backward, weights)
             taken, supplied = leg.taken[:, :-1], leg.taken[:, -1]
         else:
-            flow, source = instant(t0)
+            generator = self.generator(grid, scheme, t0, open_cuts)
+            sinks, source = ((), None) if backward else (generator.sinks, generator.source)
+            balance = (lambda: generator.log_masses) if generator.reversible else None
+            flow = Flow(generator.chain, backward, weights, balance)
             habit = self._habits.setdefault((scheme, backward, grid.box), Habit())
             leg = propagate(flow, vector, durations, tol, source, habit)
             taken, supplied = leg.taken, durations * (0.0 if source is None else source.sum())
         by_sink = dict(zip(sinks, taken.T, strict=True))
         return Course(leg.states.reshape(-1, *grid.shape), by_sink, supplied, leg.errors, leg.work)
 
-    def _timetable(self, grid: Grid, t0: float, duration: float) -> Timetable:
-        key = grid.box, t0, duration
-        if key not in self._timetables:
-            self._timetables[key] = timetable(self.problem, grid, t0, duration)
-        return self._timetables[key]
+    def drive(
+        self, grid: Grid, scheme: Scheme, t0: float, duration: float, open_cuts: bool = False
+    ) -> Drive:
+        generator = partial(self.generator, grid, scheme, open_cuts=open_cuts)
+        return Drive(self.problem, grid, scheme, open_cuts, generator, self.clock, t0, duration)
 
     def examine(self, grid: Grid, t0: float, duration: float) -> None:
         """Choose the times at which the coefficients of a run are examined, pulses included."""
         if self.problem.time_dependent:
-            self.times = telling_times(self._timetable(grid, t0, duration), t0, duration)
+            table = self.clock.table(self.problem, grid, t0, duration)
+            self.times = telling_times(table, t0, duration)
 
     def trial_scheme(self, grid: Grid) -> Scheme:
         """Non-negative rates: they blur a coarse solution, but never make its tails ring.

@@ -1,22 +1,103 @@
-"""Finding the switches and pulses in coefficients that depend on time."""
+"""Runs whose coefficients depend on time: finding their switches and pulses, and crossing them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from fokkerplanck.linalg.collocation import Timetable
+from fokkerplanck.discretisation.generator import Generator
+from fokkerplanck.discretisation.line import Line
+from fokkerplanck.discretisation.scheme import Scheme
+from fokkerplanck.linalg.collocation import Instant, Timetable, collocate
+from fokkerplanck.linalg.flow import Flow, Leg
+from fokkerplanck.linalg.resolvent import is_tridiagonal
+from fokkerplanck.linalg.tridiagonal import fit_rates, rate_table, run_line, steady_rates
 from fokkerplanck.problem import Coefficient, Problem
 from fokkerplanck.refinement.features import Probe, scan
 from fokkerplanck.refinement.spans import joined, no_needs
-from grids import Array, Grid
+from grids import Array, Box, Grid
+from grids.panels import Panels
 
 # The first look takes two samples of anything that lasts 1/2000 of the run; the second, made
 # only if that found something, has enough of them to tell its two ends apart.
 _SAMPLES = 4096, 32768
 _PLACES = 48
 _STEP = 6.0  # the longest step, in the lengths that would resolve a feature on a grid
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """What the runs of one question have learnt about the coefficients' changes."""
+
+    tables: dict[tuple[Box, float, float], Timetable] = field(default_factory=dict)
+    edges: dict[Timetable, Array] = field(default_factory=dict)  # of the panels that were needed
+
+    def table(self, problem: Problem, grid: Grid, t0: float, duration: float) -> Timetable:
+        key = grid.box, t0, duration
+        if key not in self.tables:
+            self.tables[key] = timetable(problem, grid, t0, duration)
+        return self.tables[key]
+
+
+@dataclass(frozen=True, eq=False)
+class Drive:
+    """A problem on one grid, from `t0` for `duration`. `generator` assembles it at any time."""
+
+    problem: Problem
+    grid: Grid
+    scheme: Scheme
+    open_cuts: bool
+    generator: Callable[[float], Generator]
+    clock: Clock
+    t0: float
+    duration: float
+
+    def run(
+        self, vector: Array, durations: Array, tol: float, backward: bool, weights: Array | None
+    ) -> tuple[Sequence[str], Leg]:
+        """The names of the sinks, and the solution. The last column of `taken` is the source's."""
+        if not backward and weights is None and (found := self.line_rates(tol)):
+            return found[0], run_line(found[1], len(found[0]), vector, durations, tol)[0]
+        sinks: list[str] = []
+
+        def instant(t: float) -> Instant:
+            generator = self.generator(t)
+            sinks[:] = () if backward else generator.sinks
+            return Flow(generator.chain, backward, weights), None if backward else generator.source
+
+        table = self.clock.table(self.problem, self.grid, self.t0, self.duration)
+        return sinks, collocate(instant, vector, self.t0, durations, tol, table)
+
+    def line_rates(self, tol: float) -> tuple[Sequence[str], Panels] | None:
+        """If mass only jumps to neighbours: the sinks, and the rates against the time since t0."""
+        problem, t0 = self.problem, self.t0
+        if self.grid.dimension > 1 or any(
+            getattr(w, "reinject", None) is not None for w in problem.walls.values()
+        ):
+            return None
+        if line := Line.of(problem, self.grid, self.scheme, self.open_cuts):
+            sinks = line.sinks
+        elif is_tridiagonal((first := self.generator(t0)).chain):
+            sinks = first.sinks
+        else:
+            return None
+
+        def tables(since: Array) -> Array:
+            if line and (table := line.rates(t0 + since)) is not None:
+                return table
+            generators = map(self.generator, (t0 + since).tolist())
+            return np.array([rate_table(g.chain, g.source) for g in generators])
+
+        if not problem.time_dependent:
+            return sinks, steady_rates(tables(np.zeros(1)), self.duration)
+        table, known = self.clock.table(problem, self.grid, t0, self.duration), self.clock.edges
+        edges = known[table] if table in known else table.edges(self.duration)
+        # Once polynomials have failed, they are not tried again.
+        rates = fit_rates(tables, self.grid.size, edges, tol) if len(edges) else None
+        known[table] = rates.edges if rates else edges[:0]
+        return (sinks, rates) if rates else None
 
 
 def timetable(problem: Problem, grid: Grid, t0: float, duration: float) -> Timetable:
