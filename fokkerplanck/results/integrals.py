@@ -50,7 +50,8 @@ def expect(profile: Profile, function: PointFunction, tol: float | None) -> Esti
     try:
         return _through_tails(profile, function, size, tol)
     except AccuracyError as failure:
-        if error < accuracy.settle * size:
+        # Unasked, no more is demanded of an expectation than its density was computed to give.
+        if error < (tol or np.clip(100 * own, SETTLE, 0.05)) * size:
             return best
         raise AccuracyError(str(failure), best) from None
 
