@@ -80,8 +80,8 @@ class CutGrid(Grid):
         volumes = (self.whole_volumes * self.fractions * self.alive).ravel()
         small = np.flatnonzero(self.alive & (self.fractions < _SMALLEST))
         index, rows = np.unravel_index(small, self.shape), np.arange(len(small))
-        faces = [self.face_shares(a, step)[index] for a, step in self.directions]
-        lenders = np.array([self.beside(small, a, step) for a, step in self.directions])
+        faces = np.array([self.face_shares(a, step)[index] for a, step in self.directions])
+        lenders = np.array([beside(self, small, a, step) for a, step in self.directions])
         faces = np.where((lenders >= 0) & (self.fractions.ravel()[lenders] > 0.5), faces, 0)
         best = faces.argmax(axis=0)
         wanted = _SMALLEST / self.dimension * faces[best, rows] * self.whole_volumes[index]
@@ -98,48 +98,22 @@ class CutGrid(Grid):
         """The open share of each cell's lower (−1) or upper face across axis `a`."""
         return self.apertures[a].take(np.arange(self.shape[a]) + (step > 0), a)
 
-    def beside(self, cells: Array, a: int, step: int) -> Array:
-        """The flat numbers of the cells `step` along axis `a`; −1 beyond the box."""
-        size, stride = self.shape[a], math.prod(self.shape[a + 1 :])
-        here = cells // stride % size
-        there = (here + step) % size
-        valid = self.axes[a].periodic | (there == here + step)
-        return np.where(valid, cells + (there - here) * stride, -1)
-
     def densities(self, masses: Array) -> Array:
         volumes = np.where(self.alive, self.volumes, np.inf)
         return self.extend(masses / volumes)
 
     def extend(self, values: Array) -> Array:
-        flat = values.reshape(-1, self.size)
-        return np.asarray(self._extension @ flat.T).T.reshape(values.shape)
+        return continued(values * self.alive, self._layers)
 
     def gather(self, masses: Array) -> Array:
-        return np.asarray(self._extension.T @ masses.ravel())
+        masses = masses.ravel()
+        for layer in reversed(self._layers):
+            masses = masses + layer.T @ masses
+        return np.asarray(masses * self.alive.ravel())
 
     @cached_property
-    def _extension(self) -> Any:
-        """Layer by layer, each new cell takes the mean of the straight lines that reach it."""
-        known = np.append(self.alive.ravel(), False)  # the last entry stands for beyond the box
-        matrix = scipy.sparse.diags_array(known[:-1].astype(float), format="csr")
-        for _ in range(_LAYERS):
-            cells = np.flatnonzero(~known[:-1])
-            near, far = (
-                np.array([self.beside(cells, a, k * step) for a, step in self.directions])
-                for k in (1, 2)
-            )
-            lines = known[near] & known[far]
-            used = np.where(lines.any(axis=0), lines, known[near])
-            side, row = np.nonzero(used)
-            share, line = 1 / used.sum(axis=0)[row], lines[side, row]
-            entries = np.concatenate([share * (1 + line), -share[line]])
-            rows = cells[np.concatenate([row, row[line]])]
-            columns = np.concatenate([near[side, row], far[side, row][line]])
-            matrix = (
-                matrix + scipy.sparse.csr_array((entries, (rows, columns)), matrix.shape) @ matrix
-            )
-            known[cells[row]] = True
-        return matrix
+    def _layers(self) -> list[Any]:
+        return layers_round(self, self.alive, _LAYERS, degree=1)
 
     def _shares(self, flat: int | None) -> Array:
         """The inside share of each cell or, if `flat` is an axis, of each face across it."""
@@ -160,6 +134,55 @@ class CutGrid(Grid):
             pieces = _under_plane(depths, [a + 1 for a in spanned])
             shares[index] = pieces.reshape(len(pieces), -1).mean(axis=1)
         return shares
+
+
+def beside(grid: Grid, cells: Array, a: int, steps: Array | int) -> Array:
+    """The flat numbers of the cells `steps` along axis `a`; −1 beyond the box."""
+    size, stride = grid.shape[a], math.prod(grid.shape[a + 1 :])
+    here = cells // stride % size
+    there = (here + steps) % size
+    valid = (grid.axes[a].periodic | (there == here + steps)) & (cells >= 0)
+    return np.where(valid, cells + (there - here) * stride, -1)
+
+
+def layers_round(grid: Grid, known: Array, count: int, degree: int) -> list[Any]:
+    """For each layer of cells round the `known` ones, the matrix that extrapolates into it.
+
+    A new cell takes the mean of the polynomials of the highest degree that reach it along an axis.
+    """
+    known = np.append(known.ravel(), False)  # the last entry stands for beyond the box
+    directions, layers = list(itertools.product(range(grid.dimension), (-1, 1))), []
+    weights = np.array([[1, 0, 0], [2, -1, 0], [3, -3, 1]])[:, : degree + 1]
+    front = np.flatnonzero(known)
+    for _ in range(count):
+        near = np.concatenate([beside(grid, front, a, step) for a, step in directions])
+        front = np.unique(near[(near >= 0) & ~known[near]])
+        reaches = np.arange(1, degree + 2)[:, None]
+        lines = np.array([beside(grid, front, a, step * reaches) for a, step in directions])
+        lengths = known[lines].cumprod(axis=1).sum(axis=1)
+        used = lengths == lengths.max(axis=0)
+        side, row = np.nonzero(used)
+        entries = weights[lengths[side, row] - 1] / used.sum(axis=0)[row, None]
+        index = np.repeat(front[row], degree + 1), lines[side, :, row].clip(0).ravel()
+        layers.append(scipy.sparse.coo_array((entries.ravel(), index), (grid.size, grid.size)))
+        known[front] = True
+    return layers
+
+
+def continued(values: Array, layers: Sequence[Any]) -> Array:
+    """Values that are zero in all of `layers`, extrapolated into them."""
+    flat = values.reshape(-1, layers[0].shape[0]).T
+    for layer in layers:
+        flat = flat + (layer @ flat).reshape(flat.shape)
+    return flat.T.reshape(values.shape)
+
+
+def smoothly_continued(values: Array, grid: Grid, known: Array) -> Array:
+    """Values replaced by parabolas beyond the `known` cells, as far as interpolation reaches."""
+    if known.all():
+        return values
+    layers = layers_round(grid, known, 4 * min(grid.dimension, 2), degree=2)
+    return continued(np.where(known.reshape(grid.shape), values, 0), layers)
 
 
 def _over_corners(values: Array, axes: Sequence[int], combine: Callable[..., Array]) -> Array:
@@ -191,4 +214,4 @@ def _under_plane(depths: Array, axes: list[int]) -> Array:
         (-1) ** sum(corner) * np.maximum(height - np.tensordot(corner, slopes, 1), 0) ** len(axes)
         for corner in itertools.product((0, 1), repeat=len(axes))
     ) / (math.factorial(len(axes)) * slopes.prod(axis=0))
-    return np.where(middle > 0, 1 - smaller, smaller)
+    return np.asarray(np.where(middle > 0, 1 - smaller, smaller))

@@ -11,6 +11,7 @@ import numpy as np
 from fokkerplanck.discretisation.fluxes import bernoulli
 from fokkerplanck.discretisation.jumps import Jumps
 from grids import Array, CutGrid
+from grids.regions import beside
 
 _NEAREST = 0.01  # of a cell: a wall is taken to be at least this far from a centre
 
@@ -21,18 +22,20 @@ def cut_jumps(whole: Jumps, grid: CutGrid, speed: float, diffusivities: Array) -
     gain = grid.whole_volumes / np.where(alive, grid.volumes, np.inf)
     cells = np.arange(grid.size)
     rates = {direction: whole.towards(*direction) for direction in grid.directions}
-    unshaded = {}  # what is left of the jumps through each wall of the box
+    unshaded: dict[
+        tuple[int, int], Array
+    ] = {}  # what is left of the jumps through each wall of the box
     for (a, step), rate in rates.items():
-        beside = grid.beside(cells, a, step)
-        joined = (alive.ravel()[beside] & (beside >= 0)).reshape(grid.shape)
+        next_cells = beside(grid, cells, a, step)
+        joined = (alive.ravel()[next_cells] & (next_cells >= 0)).reshape(grid.shape)
         share = 1.0 if grid.region.vanish else grid.face_shares(a, step)
         jumps.add(jumps.unit(a, step), rate * gain * share * joined)
         if grid.region.vanish:
             last = np.flatnonzero(alive.ravel() & ~joined.ravel())
             # Where the box ends, the rates over the face before stand in for the missing ones.
-            ends = beside[last] < 0
-            here = np.where(ends, grid.beside(last, a, -step), last)
-            out, back = rate.flat[here], rates[a, -step].flat[grid.beside(here, a, step)]
+            ends = next_cells[last] < 0
+            here = np.where(ends, beside(grid, last, a, -step), last)
+            out, back = rate.flat[here], rates[a, -step].flat[beside(grid, here, a, step)]
             share = _way_to_wall(grid, last, a, step)
             rise = np.log(np.maximum(out, 1e-300) / np.maximum(back, 1e-300))
             out = out * bernoulli(share * rise)[0] / np.maximum(bernoulli(rise)[0], 1e-300) / share

@@ -98,7 +98,9 @@ class Coefficient:
             _fill(values.reshape(*self.shape, 1), self._call_on_arrays([], t))
         if checked and not np.isfinite(values).all():
             bad = ~np.isfinite(values)
-            where = self.describe(bad.any(axis=tuple(range(len(self.shape)))), points, t)
+            where = self.describe(
+                np.asarray(bad.any(axis=tuple(range(len(self.shape))))), points, t
+            )
             raise ValueError(f"{self.name} is {values[bad][0]}{where}; it must be finite")
         return values
 

@@ -149,7 +149,9 @@ class ItoDynamics(Dynamics):
                 values = np.broadcast_to(values, (self.dimension, *values.shape))
         if "noise" not in self.coefficients or len(given.shape) < 2:
             values = np.einsum("ij,i...->ij...", np.eye(self.dimension), values)
-        return values if self.mixing is None else np.einsum("ik...,kj->ij...", values, self.mixing)
+        if self.mixing is not None:
+            values = np.einsum("ik...,kj->ij...", values, self.mixing)
+        return np.asarray(values)
 
     def drift(self, x: Points, t: float, step: Points, *, checked: bool = True) -> list[Array]:
         drift = self.coefficients["drift"](x, t, checked=checked)

@@ -14,14 +14,14 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Coefficient, Problem, check_problem, read_times
 from fokkerplanck.questions.averages import cell_averages, rough_cells
 from fokkerplanck.questions.largest import FLOOR, Largest, nodes_in
-from fokkerplanck.questions.regions import Outlook
+from fokkerplanck.questions.regions import Outlook, region_round, region_within, windows
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.refinement.features import Probe
 from fokkerplanck.refinement.ladder import MAX_VALUES, Refined, Resolution, Rung, refine
 from fokkerplanck.refinement.spans import Span
 from fokkerplanck.refinement.survey import EscapeError, Trial
 from fokkerplanck.results.fields import Field, Fields
-from grids import Array, Axis, Box, Grid, lattice, outer
+from grids import Array, Box, Grid, lattice
 from grids.interpolation import resample
 
 _ONE_SIGN_FLOOR = 1e-5  # nothing cancels in the mean of such an f, but rounding remains
@@ -150,24 +150,13 @@ class _Run:
 
     def on_box(self, region: Box | None = None, floor: float = 0.0) -> list[Field]:
         try:
-            return _Region(self, region or self._own_region(), floor).solve()
+            region = region or region_within(self.outlook.region, self.solver.resolution)
+            return _Region(self, region, floor).solve()
         except EscapeError as error:
             raise AccuracyError(
                 f"the expectation may be infinite: weighted by f, {error}. Either f grows "
                 "faster than the law falls off, or the process runs off in finite time."
             ) from None
-
-    def _own_region(self) -> Box:
-        region, resolution = self.outlook.region, self.solver.resolution
-        if resolution is None:
-            return region
-        bounds = {}
-        for grading, (low, high) in zip(resolution.layout.gradings, region.bounds, strict=True):
-            low, high = max(low, grading.lower), min(high, grading.upper)
-            if not low < high:
-                raise ValueError(f"{resolution} does not reach {region}, where f is wanted")
-            bounds[grading.name] = low, high
-        return Box(bounds)
 
     def beyond(self, index: int, field: Field, points: list[Array]) -> Array:
         """One field at points outside its region, from a solve of their own."""
@@ -190,22 +179,8 @@ class _Run:
                 field.error or 0.0, run.solver.accuracy.aim / 100, run.solver.accuracy.aim
             )
             run.solver.accuracy = replace(run.solver.accuracy, aim=float(aim))
-            known = self.further[index] = run.on_box(_round(moved, field), field.scale)[0]
+            known = self.further[index] = run.on_box(region_round(moved, field), field.scale)[0]
         return np.asarray(known(*moved))
-
-
-def _round(points: list[Array], field: Field) -> Box:
-    """A region that holds the points, with a margin so that their neighbours need no new solve."""
-    bounds = {}
-    for name, x, (lower, upper), (low, high) in zip(
-        field.domain.names, points, field.domain.bounds, field.region.bounds, strict=True
-    ):
-        margin = (high - low) / 20
-        bounds[name] = (
-            max(x.min() - margin, (x.min() + lower) / 2),
-            min(x.max() + margin, (x.max() + upper) / 2),
-        )
-    return Box(bounds)
 
 
 class _Region:
@@ -309,8 +284,7 @@ class _Region:
         fields = self._carry(grid, scheme, terminal, 1e-7)[0]
         scales = np.maximum(self.norm.sizes(fields, grid), self.norm.floor)
         self.shrinkage = min(float(scales.min()) / self.size, 1.0)
-        windows = [self._window(a, axis) for a, axis in enumerate(grid.axes)]
-        covered, fading = (outer(parts) for parts in zip(*windows, strict=True))
+        covered, fading = windows(self.region, grid)
         leaks = self.tight.get(grid.box.bounds, np.zeros((grid.dimension, 2)))
         opened = grid.box.bounds != solver.problem.box.bounds or any(scheme.noiseless)
         if opened and grid.box.bounds not in self.tight:
@@ -332,14 +306,6 @@ class _Region:
         shapes *= fading * grid.size ** (1 / grid.dimension - 1)
         # Every wall matters to the paths that start by it, so each counts as draining.
         return Trial(shapes, leaks, np.ones_like(leaks), covered[None])
-
-    def _window(self, a: int, axis: Axis) -> tuple[Array, Array]:
-        """Equal masses on the cells of the region; and 1 there, fading away towards each cut."""
-        (low, high), x, edges = self.region.bounds[a], axis.centres, axis.edges
-        inside = (edges[1:] >= low) & (edges[:-1] <= high)
-        gaps = np.maximum([low - edges[0], edges[-1] - high], 1e-300)
-        outward = np.maximum((low - x).clip(0) / gaps[0], (x - high).clip(0) / gaps[1])
-        return inside / inside.sum(), np.exp(-((1.7 * outward) ** 4))
 
     def _leak(self, grid: Grid, scheme: Scheme, bound: Array, scales: Array) -> float:
         """The share of the answer that is due to paths which reach a cut.

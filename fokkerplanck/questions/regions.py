@@ -16,12 +16,15 @@ import numpy as np
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem
 from fokkerplanck.questions.covering import mark_ends, reach, spans_for_equilibrium
+from fokkerplanck.questions.sets import Set
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.questions.tails import stationary_masses
 from fokkerplanck.refinement.features import Probe, add_features
+from fokkerplanck.refinement.ladder import Resolution
 from fokkerplanck.refinement.peaks import FAR
 from fokkerplanck.refinement.spans import Span, joined, spans_of
-from grids import Array, Box, Layout, lattice
+from fokkerplanck.results.fields import Field
+from grids import Array, Box, Grid, Layout, lattice, outer
 
 _BULK = {1: 10.0, 2: 8.0}  # minus the log of the density, over its peak, at the edge of the bulk
 _OFFSETS = np.geomspace(1 / FAR, FAR, 4001)
@@ -41,6 +44,8 @@ class Outlook:
     def region(self) -> Box:
         """The bulk of the equilibrium law or, with none, the surroundings of f's features."""
         box = self.problem.box
+        if self.hull is not None:
+            return Box(dict(zip(box.names, self.hull, strict=True)))
         bounds = []
         for a, well in enumerate(self.wells):
             ends = well.ends if well and tuple(well.ends) != box.bounds[a] else []
@@ -56,13 +61,25 @@ class Outlook:
             ]
         return Box(dict(zip(box.names, bounds, strict=True)))
 
+    @cached_property
+    def hints(self) -> list[Array]:
+        return [
+            np.array(self.problem.breaks.get(name, ()), float) for name in self.problem.box.names
+        ]
+
+    @cached_property
+    def hull(self) -> Array | None:
+        """The bounds of a domain that a curved wall encloses."""
+        inside = Set.inside(self.problem)
+        return inside and inside.hull(self.hints)
+
     def spans(self, region: Box, depth: float) -> list[Span]:
         """Out to where paths from `region` get with a chance of e^−depth."""
         spans = spans_of(self.problem.box)
         middle = np.clip(self._anchor, *np.transpose(region.bounds))
         for a, (span, (low, high)) in enumerate(zip(spans, region.bounds, strict=True)):
             span.cover(low, high, keep=True)
-            for side, end in enumerate((low, high)):
+            for side, end in enumerate((low, high) if self.hull is None else ()):
                 start = np.where(np.arange(len(spans)) == a, end, middle)
                 ways = reach(self.problem, start, a, self.t0, self.last, depth)
                 if not ways.any():
@@ -105,6 +122,8 @@ class Outlook:
         problem = self.problem.at(self.t0) if self.problem.time_dependent else self.problem
         closed = problem.replace(killing=None, source=None, walls=None)
         d = problem.box.dimension
+        if self.hull is not None:
+            return [None] * d
         try:
             with np.errstate(invalid="ignore"):
                 spans = spans_for_equilibrium(closed, _BULK.get(d, 6.0), every=False)
@@ -117,7 +136,7 @@ class Outlook:
             and reach(closed, middle, a, self.t0, math.inf, 12.0).max() < 1e3 * np.ptp(span.ends)
             for a, span in enumerate(spans)
         ]
-        if d > 1 and all(held):
+        if d > 1 and all(held) and not problem.inside:
             _trim(closed, spans, math.exp(-_BULK.get(d, 6.0) - 2))
         return [
             span if (held[a] if noisy[a] else all(held)) else None for a, span in enumerate(spans)
@@ -127,7 +146,8 @@ class Outlook:
     def _base(self) -> Array:
         """A point of the domain: in the bulk, or else as plain as the bounds allow."""
         base: list[float] = []
-        for well, (lower, upper) in zip(self.wells, self.problem.box.bounds, strict=True):
+        bounds = self.problem.box.bounds if self.hull is None else self.hull.tolist()
+        for well, (lower, upper) in zip(self.wells, bounds, strict=True):
             if well or math.isfinite(upper - lower):
                 base.append(sum(well.ends if well else (lower, upper)) / 2)
             else:
@@ -204,6 +224,45 @@ class Outlook:
     @staticmethod
     def _line(a: int, x: Array, through: Array) -> list[Array]:
         return [x if b == a else np.full((1,) * x.ndim, y) for b, y in enumerate(through)]
+
+
+def region_within(region: Box, resolution: Resolution | None) -> Box:
+    """The part of `region` that given cells cover."""
+    if resolution is None:
+        return region
+    bounds = {}
+    for grading, (low, high) in zip(resolution.layout.gradings, region.bounds, strict=True):
+        low, high = max(low, grading.lower), min(high, grading.upper)
+        if not low < high:
+            raise ValueError(f"{resolution} does not reach {region}, where the field is wanted")
+        bounds[grading.name] = low, high
+    return Box(bounds)
+
+
+def region_round(points: list[Array], field: Field) -> Box:
+    """A region that holds the points, with a margin so that their neighbours need no new solve."""
+    bounds = {}
+    for name, x, (lower, upper), (low, high) in zip(
+        field.domain.names, points, field.domain.bounds, field.region.bounds, strict=True
+    ):
+        margin = (high - low) / 20
+        bounds[name] = (
+            max(x.min() - margin, (x.min() + lower) / 2),
+            min(x.max() + margin, (x.max() + upper) / 2),
+        )
+    return Box(bounds)
+
+
+def windows(region: Box, grid: Grid) -> tuple[Array, Array]:
+    """Equal masses on the cells of the region; and 1 there, fading away towards each cut."""
+    covered, fading = [], []
+    for (low, high), x, edges in zip(region.bounds, grid.centres, grid.edges, strict=True):
+        inside = (edges[1:] >= low) & (edges[:-1] <= high)
+        gaps = np.maximum([low - edges[0], edges[-1] - high], 1e-300)
+        outward = np.maximum((low - x).clip(0) / gaps[0], (x - high).clip(0) / gaps[1])
+        covered.append(inside / inside.sum())
+        fading.append(np.exp(-((1.7 * outward) ** 4)))
+    return outer(covered), outer(fading)
 
 
 def _trim(problem: Problem, spans: list[Span], share: float) -> None:

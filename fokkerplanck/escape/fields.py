@@ -1,0 +1,100 @@
+"""The field that answers a question of escape."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fokkerplanck.errors import AccuracyError
+from fokkerplanck.escape.cells import fit_cells
+from fokkerplanck.escape.paths import Goal, Paths
+from fokkerplanck.questions.bounded import BoundedField, LargestWithin
+from fokkerplanck.questions.regions import region_round
+from fokkerplanck.refinement.ladder import Refined, Rung, refine
+from fokkerplanck.refinement.survey import EscapeError
+from grids import Array, Box, Grid
+from grids.regions import smoothly_continued
+
+
+def solve_field(paths: Paths, goal: Goal, estimate_error: bool = False) -> BoundedField:
+    """The answer on the user's cells, or on those that the library chooses."""
+    solver, grid = paths.solver, paths.solver.grid
+    if grid is None:
+        return _on_box(paths, goal, None, 0.0)
+    values, _, stopped = paths.values(paths.generator(grid), goal, solver.grid_tol)
+    values += np.reshape(stopped.within.get(goal.exit or "", 0 * values), grid.shape)
+    field = _field(paths, goal, paths.region, grid, values, None, scale=float(values.max()))
+    if not estimate_error:
+        return field
+    measured = field.measured_against(solve_field(paths.on_box(), goal))
+    return replace(field, error=measured.error, scale=measured.scale)
+
+
+def _field(
+    paths: Paths, goal: Goal, region: Box, grid: Grid, smooth: Array, error: Any, **more: Any
+) -> BoundedField:
+    limits = (0.0, 1.0 if goal.exit else np.inf)
+    boundaries = paths.boundaries(goal, region)
+    return BoundedField.of(grid, smooth, boundaries, error, goal.label, limits, **more)
+
+
+def _on_box(paths: Paths, goal: Goal, region: Box | None, floor: float) -> BoundedField:
+    """The answer for the starts in `region`, relative to its largest value or to `floor`."""
+    try:
+        region = region or paths.region
+        cells = fit_cells(paths, goal, region, floor)
+    except EscapeError as error:
+        if goal.exit:
+            raise AccuracyError(
+                f"{goal.label} depends on paths that wander too far: {error}. Give a finite Box."
+            ) from None
+        raise ValueError(
+            f"{goal.label} is infinite, or depends on paths that wander too far: {error}. Add a "
+            "confining drift, or a wall."
+        ) from None
+    accuracy, boundaries = cells.accuracy, paths.boundaries(goal, region)
+    norm = LargestWithin(floor, region, boundaries=boundaries, settle=accuracy.settle)
+
+    def solve(grid: Grid) -> Rung:
+        generator = paths.generator(grid, cells.scheme)
+        values, error, stopped = paths.values(generator, goal, accuracy.time, cells.open)
+        smooth = smoothly_continued(values, grid, stopped.free | stopped.trapped)[None]
+        return Rung(grid, smooth, unseen=error * float(norm.sizes(smooth, grid)[0]))
+
+    def finish(result: Refined) -> BoundedField:
+        value = result.value
+        assert value.fields is not None
+        scale = float(norm.scales(value, result.errors, accuracy)[0])
+        error = float(norm.counted(value, result.errors)[0]) / scale
+        more = {"resolution": cells.resolution(result), "doubtful": norm.doubtful(result)}
+        field = _field(paths, goal, region, value.grid, value.fields[0], error, scale=scale, **more)
+        return replace(field, beyond=partial(_beyond, paths, goal, field, []))
+
+    return refine(
+        solve,
+        finish,
+        cells.layout,
+        accuracy,
+        powers=cells.scheme.powers,
+        norm=norm,
+        shared=lambda value: cells.leak * np.maximum(norm.largest(value), floor),
+        levels=paths.solver.levels,
+    )
+
+
+def _beyond(
+    paths: Paths, goal: Goal, field: BoundedField, known: list[BoundedField], points: list[Array]
+) -> Array:
+    """The field at points outside its region, from a solve of their own."""
+    points = paths.prospect.off_remote_ends(points)
+    if not (known and known[0].region.encloses(points).all()):
+        again = paths.on_box(paths.solver.tol)
+        again.prospect, accuracy = paths.prospect, again.solver.accuracy
+        # The field's own error is a promise about these points too.
+        aim = float(np.clip(field.error or 0.0, accuracy.aim / 100, accuracy.aim))
+        again.solver.accuracy = replace(accuracy, aim=aim)
+        known[:] = [_on_box(again, goal, region_round(points, field), field.scale)]
+    return np.asarray(known[0](*points))
