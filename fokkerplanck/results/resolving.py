@@ -10,7 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ from fokkerplanck.refinement.peaks import LogFunction, bounded, find_peaks
 from fokkerplanck.refinement.spans import Span
 from fokkerplanck.refinement.survey import Trial, read_leaks, survey
 from fokkerplanck.results.estimate import Estimate
+from fokkerplanck.results.fields import clipped
 from fokkerplanck.results.laws import Law
 from fokkerplanck.results.logarithms import log_density
 from fokkerplanck.results.profile import Profile, Reweighted, Tails, remap
@@ -56,6 +57,15 @@ class Solution:
     @property
     def lost(self) -> Array:
         return np.asarray((self.logs < _TOO_SMALL) & (not self.unbounded))
+
+
+@dataclass(frozen=True, eq=False)
+class Resolved:
+    """log p within the cells of `grid`, and its error in each of them."""
+
+    grid: Grid
+    logs: LogFunction
+    doubt: Array
 
 
 class Resolvable(ABC):
@@ -132,9 +142,7 @@ class Resolvable(ABC):
             assert fields is not None
 
             def product(x: Sequence[Array]) -> Array:
-                inside = [np.clip(y, *pair) for y, pair in zip(x, grid.box.bounds, strict=True)]
-                logs = interpolate(fields[0], grid, inside) + self.log_envelope(grid, inside)
-                return np.asarray(logs + weight(x))
+                return np.asarray(self._between(fields[0], grid, x) + weight(x))
 
             shares = norm.shares(result.value)
             inherited = float((shares * doubt).sum())
@@ -162,6 +170,29 @@ class Resolvable(ABC):
         return self._again(
             spans, focus, lambda logs, grid: Rung(grid, logs[None]), finish, norm, tol and tol / 4
         )
+
+    def resolved(self, focus: Focus, places: Array, tol: float | None) -> Resolved:
+        """log p on cells that reach round the (d, k) `places`, and wherever `focus` lies."""
+
+        def finish(result: Refined, doubt: Array) -> Resolved:
+            grid, fields = result.value.grid, result.value.fields
+            assert fields is not None
+            logs = partial(self._between, fields[0], grid)
+            return Resolved(grid, logs, doubt + float(result.errors[0]))
+
+        spans = self.spans()
+        for span, x in zip(spans, places, strict=True):
+            self._include(span, x)
+        norm = _Weighted(
+            lambda logs, grid: focus(logs + self.log_envelope(grid, grid.points), grid)
+        )
+        return self._again(
+            spans, focus, lambda logs, grid: Rung(grid, logs[None]), finish, norm, tol
+        )
+
+    def _between(self, smooth: Array, grid: Grid, points: Sequence[Array]) -> Array:
+        inside = clipped(points, grid.box)
+        return np.asarray(interpolate(smooth, grid, inside) + self.log_envelope(grid, inside))
 
     def _include(self, span: Span, places: Array) -> None:
         """Reach round `places`, with cells short enough for the slope of a bell there."""
@@ -288,6 +319,30 @@ class OnCells:
         _refuse_inherited(float((law.shape_doubt * self.grid.volumes).sum()), 1e-3)
         tails = Reweighted(self, (Witness.of(log_weight, self.grid),), evidence.value)
         return replace(law, tails=tails), evidence
+
+
+def resolved(tails: Tails, focus: Focus, places: Array, tol: float | None) -> Resolved:
+    """A solved density with relative accuracy. If `tol` is out of reach, the best there is."""
+    weights = Reweighted.of(tails, (), 0.0)
+    parent = weights.parent
+
+    def weighted(logs: Array, grid: Grid) -> Array:
+        return focus(logs + weights.log_factor(grid.points), grid)
+
+    if isinstance(parent, OnCells):
+        grid, solution = parent.grid, parent.origin.solution(parent.grid)
+        logs = partial(interpolate, solution.logs - np.log(grid.volumes), grid)
+        found = Resolved(grid, logs, np.where(solution.lost, 1, solution.doubt + 1e-12))
+    elif isinstance(parent, Resolvable):
+        try:
+            found = parent.resolved(weighted, places, tol)
+        except AccuracyError as error:
+            if not isinstance(error.best, Resolved):
+                raise
+            found = error.best
+    else:
+        raise AccuracyError("this density is kept as values, and cannot be solved for again")
+    return replace(found, logs=lambda x: found.logs(x) + weights.log_factor(x))
 
 
 def _refuse_inherited(error: float, allowed: float) -> None:

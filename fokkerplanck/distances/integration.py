@@ -1,0 +1,256 @@
+"""Summing a divergence, with an error that counts the densities' own errors and their tails."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fokkerplanck.distances.integrands import ChiSquare, Integrand, Sample
+from fokkerplanck.distances.overlap import (
+    InfiniteError,
+    common_box,
+    covering,
+    fitted_cells,
+    user_cells,
+)
+from fokkerplanck.distances.pairs import accepted, own_error, support
+from fokkerplanck.distances.readings import Reading
+from fokkerplanck.errors import AccuracyError
+from fokkerplanck.questions.largest import Largest
+from fokkerplanck.refinement.accuracy import Accuracy
+from fokkerplanck.refinement.ladder import Refined, Rung, refine
+from fokkerplanck.refinement.survey import EscapeError
+from fokkerplanck.results.estimate import Estimate
+from fokkerplanck.results.jumps import cell_means
+from fokkerplanck.results.profile import Profile
+from fokkerplanck.results.resolving import Focus, resolved
+from grids import Array, Box, Grid
+
+_SHELL = 30.0  # the ratio of the masses of successive shells of a tail
+_DEEPEST = 150.0  # the fall of log p to which a density is solved for again
+_ROUGH = "the densities are too rough, or have too much error. Compute them with a smaller tol"
+
+
+@dataclass(frozen=True)
+class _Sum:
+    """A value, the error of its quadrature, and that which the densities bring."""
+
+    value: float
+    error: float
+    inherited: float
+
+
+def divergence(integrand: Integrand, p: Profile, q: Profile, tol: float | None) -> Estimate:
+    accuracy = Accuracy.of(tol, p.grid.dimension)
+    known = p.error is not None and q.error is not None
+    if p.atom and p.atom == q.atom and p.mass == q.mass:
+        return Estimate(0.0, 0.0)
+    own, floor = own_error(p) + own_error(q), integrand.floor
+    # What the errors of the densities would do if none of them were in a tail.
+    unit, best, cause = floor / Integrand.floor, _Sum(0.0, 0.0, math.inf), _ROUGH
+    try:
+        with np.errstate(all="ignore"):
+            for first, second in _readings(integrand, p, q, tol):
+                found = _summed(integrand, first, second, accuracy)
+                best = min(found, best, key=lambda one: one.error + one.inherited)
+                size = max(best.value, floor)
+                blur = 100 * own * (size + math.sqrt(size * unit) + own * unit)
+                if best.inherited <= max(accuracy.aim * size / 2, 0 if tol else blur):
+                    break
+    except InfiniteError:
+        return Estimate(math.inf, 0.0 if known else None)
+    except AccuracyError as error:
+        cause = str(error)
+    if best.inherited == math.inf and cause == _ROUGH:
+        cause = "it depends on tails where a density underflows, or is out of reach"
+    value, error = best.value + integrand.surplus * (p.mass - q.mass), best.error + best.inherited
+    if p.mass != q.mass:
+        error += integrand.surplus * own
+    result = Estimate(value, error)
+    result = accepted(integrand.name, result, tol, floor, 30 * own * (abs(value) + unit), cause)
+    if not known:
+        return Estimate(value, None)
+    if p.layout and q.layout:
+        return result
+    # On a user's cells only the L¹ error is known, and it says nothing of the tails.
+    return Estimate(value, error + own if integrand.without_q < math.inf else None)
+
+
+def _readings(
+    integrand: Integrand, p: Profile, q: Profile, tol: float | None
+) -> Iterator[tuple[Reading, Reading]]:
+    """The stored values, and then those of each density that can be solved for again."""
+    first, second = Reading.of(p), Reading.of(q)
+    if integrand.without_q < math.inf:
+        yield first, second
+        return
+    if p.atom or q.atom:
+        raise InfiniteError
+    second = covering(first, second)
+    yield first, second
+    finer = tol and tol / 8
+    if not second.deep:
+        # p²/q may lie far beyond the mass of either.
+        tempering = 0.2 if isinstance(integrand, ChiSquare) else 1.0
+
+        def under_p(logs: Array, grid: Grid) -> Array:
+            masses = first.logs(grid.points) + np.log(grid.volumes)
+            return np.asarray(np.logaddexp(masses, tempering * (logs + np.log(grid.volumes))))
+
+        places = np.array(p.grid.box.bounds).clip(*np.array(q.domain.bounds).T[:, :, None])
+        second = _again(second, integrand, under_p, places, finer)
+        yield first, second
+    if not first.deep:
+
+        def where_it_counts(logs: Array, grid: Grid) -> Array:
+            masses, below = logs + np.log(grid.volumes), second.logs(grid.points)
+            gain = np.where(below > -np.inf, integrand.log_gain(logs - below), 0)
+            return np.where(masses > -_DEEPEST, masses + gain, -np.inf)
+
+        yield _again(first, integrand, where_it_counts, np.array(p.peak)[:, None], finer), second
+
+
+def _again(
+    reading: Reading, integrand: Integrand, focus: Focus, places: Array, tol: float | None
+) -> Reading:
+    tails = reading.profile.into_tails(integrand.name)
+    try:
+        return reading.sharpened(resolved(tails, focus, places, tol))
+    except EscapeError as error:
+        raise AccuracyError(f"it depends on tails that are out of reach: {error}") from None
+
+
+def _summed(integrand: Integrand, p: Reading, q: Reading, accuracy: Accuracy) -> _Sum:
+    box = None if p.profile.atom or q.profile.atom else common_box(p.profile, q.profile)
+    layout = box and p.layout and q.layout and fitted_cells(integrand, p, q, box)
+    if box is None or (p.layout and q.layout and not layout):
+        apart = integrand.without_q * p.profile.mass + integrand.without_p * q.profile.mass
+        if apart == math.inf:
+            raise InfiniteError
+        return _Sum(apart, 0.0, own_error(p.profile) + own_error(q.profile))
+    if not layout:
+        grid = user_cells(p, q, box)
+        sample = Sample(p, q, grid.points, [width / 2.000001 for width in grid.widths])
+        value = _total(integrand, sample, grid, box)
+        return _Sum(value, 0.0, _inherited(integrand, sample, grid, box))
+
+    def on(grid: Grid) -> Sample:
+        return Sample(p, q, grid.points, [width / 64 for width in grid.widths])
+
+    def solve(grid: Grid) -> Rung:
+        return Rung(grid, None, np.array([_total(integrand, on(grid), grid, box)]))
+
+    def finish(result: Refined) -> _Sum:
+        value = max(float(result.value.numbers[0]), 0.0)
+        trace = 1e-13 if box.dimension == 1 else 1e-9
+        trace *= value + math.sqrt(value * integrand.floor / Integrand.floor)
+        # At a pole F is a sum of unlike powers, and converges more slowly than the ladder knows.
+        poles = any((power or 0) < 0 for axis in result.value.grid.axes for power in axis.powers)
+        return _Sum(value, float(result.errors[0]) * (30 if poles else 1) + trace, inherited)
+
+    first = {1: 32, 2: 11, 3: 6}.get(box.dimension, 4)
+    trial = layout.grid(2 * first)
+    inherited = _inherited(integrand, on(trial), trial, box)
+    if inherited == math.inf:
+        return _Sum(0.0, 0.0, inherited)
+    # Quadrature is far cheaper than a solve, but need not be much sharper than the densities.
+    size = max(float(solve(trial).numbers[0]), integrand.floor)
+    cheap = Accuracy(max(accuracy.aim / 8, min(inherited / size / 8, 1e-3)), math.inf, 10**6, 10**7)
+    return refine(solve, finish, layout, cheap, norm=Largest(integrand.floor), first=first)
+
+
+def _total(integrand: Integrand, sample: Sample, grid: Grid, box: Box) -> float:
+    """∫ F over the cells, and what either density adds where the other has no support."""
+
+    def integral(function: Callable[[Sample], Array]) -> float:
+        if not any(side.profile.blur or side.profile.region for side in (sample.p, sample.q)):
+            return float(np.exp(function(sample) + np.log(grid.volumes)).sum())
+        steps = [step.min() for step in sample.steps]
+
+        def values(points: Sequence[Array]) -> Array:
+            return np.exp(function(replace(sample, points=points, steps=steps)))
+
+        return float((cell_means(values, grid) * grid.volumes).sum())
+
+    total = integral(integrand.logs)
+    if total == math.inf:
+        raise InfiniteError
+    for side, weight in _sticking_out(integrand, sample, box):
+        mass = (sample.p, sample.q)[side].profile.mass
+        total += weight * max(mass - integral(lambda some, side=side: some.logs[side]), 0)
+    return total
+
+
+def _sticking_out(integrand: Integrand, sample: Sample, box: Box) -> list[tuple[int, float]]:
+    """Which densities reach beyond `box`, and what F makes of their mass there."""
+    sides = zip((sample.p, sample.q), (integrand.without_q, integrand.without_p), strict=True)
+    return [
+        (side, weight)
+        for side, (reading, weight) in enumerate(sides)
+        if support(reading.profile).bounds != box.bounds and 0 < weight < math.inf
+    ]
+
+
+def _inherited(integrand: Integrand, sample: Sample, grid: Grid, box: Box) -> float:
+    """The error that no quadrature mends: the densities' own, and what the cells leave out."""
+    terms = np.exp(integrand.logs(sample)) * grid.volumes
+    if (value := float(terms.sum())) == math.inf:
+        raise InfiniteError
+    error = float(np.nan_to_num(integrand.doubts(sample) * grid.volumes).sum())
+    for side, weight in _sticking_out(integrand, sample, box):
+        profile = (sample.p, sample.q)[side].profile
+        error += weight * (own_error(profile) + profile.leak)
+    cut = grid.box.bounds != box.bounds
+    leaks = (sample.p.profile.leak + sample.q.profile.leak) * cut
+    if integrand.without_q < math.inf:
+        return error + (leaks if sample.p.leak or sample.q.leak else leaks * min(30 * value, 1))
+    error += leaks * min(30 * math.sqrt(value * integrand.floor / Integrand.floor), 3 + value)
+    return error + _in_the_dark(integrand, sample, grid, terms)
+
+
+def _in_the_dark(integrand: Integrand, sample: Sample, grid: Grid, terms: Array) -> float:
+    """What lies where the densities are not known, if the sum goes on as over the last shells."""
+    (p, q), dark = sample.logs, integrand.dark(sample)
+    masses = np.exp(p) * grid.volumes
+    unseen = float((np.exp(np.logaddexp(p, sample.doubts[0])) * grid.volumes)[dark].sum())
+    unseen += sample.p.leak
+    lit = ~dark & (masses > 0)
+    if sample.p.deep and sample.p.layout and not sample.p.profile.exact:
+        unseen = max(unseen, math.exp(-_DEEPEST) * sample.p.profile.mass)
+    if unseen < 1e-290:
+        return 0.0
+    if sample.q.underflows and terms.sum() > 1e200:
+        raise InfiniteError
+    if unseen * _SHELL**2 > masses[lit].sum():
+        return math.inf
+    if integrand.without_p:
+        terms = np.where(p > q, terms, np.minimum(terms, masses))
+    order = np.argsort(masses[lit])
+    depths, terms = np.log(np.cumsum(masses[lit][order])), terms[lit][order]
+    sums = np.log(np.cumsum(terms) + 1e-300)
+    shells = math.log(unseen) + math.log(_SHELL) * np.array([1, 2])
+    shells += max(depths[0] - shells[0], 0)
+    last, both = np.exp(np.interp(shells, depths, sums))
+    base = np.exp(shells) * integrand.floor / Integrand.floor
+    ratio = max((last + base[0]) / (both - last + base[1]), 1 / _SHELL)
+    if ratio < 0.9:
+        return float(3 * last * ratio / (1 - ratio))
+    if both < 1e-12 * terms.sum():
+        return float(10 * both)
+    if sample.p.deep and sample.q.deep and _grows(depths, terms, shells[0]):
+        raise InfiniteError
+    return math.inf
+
+
+def _grows(depths: Array, terms: Array, deepest: float) -> bool:
+    """Whether the sum over all but a mass e⁻ᴰ grows like exp(aD + b√D), with a > 0.
+
+    A shift of a bell gives b alone, and then the sum ends somewhere further out.
+    """
+    places = deepest * np.array([0.9, 0.65, 0.4])
+    sums = np.interp(places, depths, np.log(np.cumsum(terms[::-1])[::-1] + 1e-300))
+    basis = np.transpose([-places, np.sqrt(np.abs(places)), np.ones(3)])
+    return bool(sums[0] > sums[1] + 0.1 and np.linalg.solve(basis, sums)[0] > 0.01)
