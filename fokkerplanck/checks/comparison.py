@@ -13,10 +13,10 @@ from fokkerplanck.checks.report import CrossCheck, Row
 from fokkerplanck.checks.runs import OUT_OF_REACH, paired_runs
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.particles import Ensemble
-from fokkerplanck.particles.origins import Origin
-from fokkerplanck.particles.simulation import MAX_WORK, SOURCE_REFUSAL, read_particles, read_seed
+from fokkerplanck.particles.simulation import MAX_WORK, read_particles, read_seed
 from fokkerplanck.problem import Problem, check_problem, read_times
 from fokkerplanck.questions import evolve
+from fokkerplanck.results.starts import check_start
 from grids import Box
 
 FALSE_ALARM_RATE = 1e-3
@@ -72,9 +72,8 @@ def cross_check(
         most = read_particles(particles, 2 * len(later), d)
         counts, budget = (most, most), MAX_WORK
     generator = read_seed(seed)
-    if problem.source or against.source:
-        return _report([unchecked("law", float(t), SOURCE_REFUSAL) for t in np.unique(times)], None)
-    origin = Origin(start, against)
+    if start is not None:
+        check_start(start, problem)
     options: dict[str, Any] = {} if isinstance(problem.domain, Box) else {"estimate_error": True}
 
     found: list[Evidence | Row] = []
@@ -88,11 +87,12 @@ def cross_check(
         found += [unchecked("law", t, f"the grid gives no answer: {error}") for t in later.tolist()]
     if run is not None:
         try:
-            fine, coarse = paired_runs(against, origin, later, t0, counts, budget, generator)
+            fine, coarse = paired_runs(against, start, later, t0, counts, budget, generator)
         except (AccuracyError, ValueError) as error:
             found += [unchecked("law", t, f"{OUT_OF_REACH}: {error}") for t in later.tolist()]
         else:
-            leaky, mass = problem.loses_mass or against.loses_mass, origin.mass
+            leaky = any(p.loses_mass or p.source for p in (problem, against))
+            mass = (fine.weight or 0.0) * fine.positions.shape[1]
             for k, t in enumerate(later.tolist()):
                 clouds = [fine.positions[k], coarse.positions[k]]
                 found.append(law(run[k], t, clouds, mass))

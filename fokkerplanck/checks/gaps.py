@@ -14,7 +14,6 @@ from fokkerplanck.checks.evidence import Evidence, Reading, sample_mean, uncheck
 from fokkerplanck.checks.report import Row
 from fokkerplanck.checks.runs import OUT_OF_REACH, paired_runs
 from fokkerplanck.errors import AccuracyError
-from fokkerplanck.particles.origins import Origin
 from fokkerplanck.problem import Langevin, Problem
 from fokkerplanck.questions import stationary
 from fokkerplanck.spectral import spectral_gap, spectrum
@@ -35,6 +34,8 @@ def gap(
     """`options` go to the grid's calls."""
     if problem.loses_mass:
         return [unchecked("gap", None, "mass is lost, so there is no stationary law")]
+    if problem.source or against.source:
+        return [unchecked("gap", None, "a source adds mass, so there is no stationary law")]
     if problem.time_dependent or against.time_dependent:
         return [unchecked("gap", None, "the coefficients depend on time")]
     try:
@@ -48,8 +49,7 @@ def gap(
     lag = DECAY / rate
     counts = min(particles, FEWEST_PARTICLES), particles
     try:
-        origin = Origin(law, against)
-        runs = paired_runs(against, origin, np.array([0, lag]), 0.0, counts, BUDGET, generator)
+        runs = paired_runs(against, law, np.array([0, lag]), 0.0, counts, BUDGET, generator)
     except (AccuracyError, ValueError) as error:
         reason = f"{OUT_OF_REACH} (the grid gives {rate:.4g}): {error}"
         return [unchecked("gap", None, reason)]

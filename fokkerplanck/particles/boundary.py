@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fokkerplanck.particles.calculus import Differences, diagonal
-from fokkerplanck.particles.equation import Equation
+from fokkerplanck.particles.calculus import diagonal
+from fokkerplanck.particles.equation import Equation, interior
 from fokkerplanck.particles.layout import (
     ABSORB,
     EDGE,
@@ -16,7 +16,8 @@ from fokkerplanck.particles.layout import (
     REINJECT,
     SINGULAR,
 )
-from fokkerplanck.problem import Absorbing, Kramers, Problem, Robin
+from fokkerplanck.problem import Absorbing, Kramers, Robin
+from fokkerplanck.problem.walls import Wall
 from grids import Array, Box
 
 
@@ -36,25 +37,18 @@ class Boundary(NamedTuple):
     upper: Array
 
 
-def interior(box: Box) -> tuple[Array, Array]:
-    """The bounds moved inward by a rounding error, since a coefficient may be singular on them."""
-    lower, upper = np.array(box.bounds).T
-    inward = [
-        np.where(np.isfinite(bound), 4e-16 * np.abs(bound) + 1e-100, 0) for bound in (lower, upper)
-    ]
-    return lower + inward[0], upper - inward[1]
-
-
-def read_boundary(problem: Problem, points: Array, span: tuple[float, float]) -> Boundary:
-    """Classify the walls, looking at the noise beside `points` (d, n) over the times `span`."""
-    box = problem.box
+def read_boundary(
+    equation: Equation, walls: dict[str, Wall], points: Array, span: tuple[float, float]
+) -> Boundary:
+    """Classify `walls`, looking at the noise beside `points` (d, n) over the times `span`."""
+    problem, box = equation.problem, equation.problem.box
     rows = []
-    for name, wall in problem.walls.items():
+    for name, wall in walls.items():
         axis, sign, place, nature = EDGE, 1.0, 0.0, REGULAR
         if name != "edge":
             axis, sign = box.names.index(name[:-1]), 1.0 if name[-1] == "-" else -1.0
             place = box.bounds[axis][sign < 0]
-            nature = _nature(problem, axis, sign, place, points, span)
+            nature = _nature(equation, axis, sign, place, points, span)
         inertial = isinstance(problem.model, Kramers) and axis < box.dimension // 2
         leak = wall.k if isinstance(wall, Robin) else 0.0
         if leak and (nature != REGULAR or inertial):
@@ -89,14 +83,19 @@ def _check_mirror(box: Box, name: str, axis: int) -> None:
 
 
 def _nature(
-    problem: Problem, axis: int, sign: float, place: float, points: Array, span: tuple[float, float]
+    equation: Equation,
+    axis: int,
+    sign: float,
+    place: float,
+    points: Array,
+    span: tuple[float, float],
 ) -> int:
     """How D and μ across a flat wall behave over three decades of the gap, very close to it."""
+    problem = equation.problem
     length = float(np.ptp(problem.box.bounds[axis]))
     if not np.isfinite(length):
         length = max(abs(place), np.abs(points[axis] - place).max())
         length = length if length > 1e-90 else 1.0
-    equation = Equation(problem, Differences(*interior(problem.box)))
     instants = np.linspace(*span, 4 if problem.time_dependent else 1)
 
     def sizes(gap: float) -> tuple[Any, Any]:

@@ -22,6 +22,9 @@ class Calculus(Protocol):
     def partials(self, field: Field, x: Array, reach: Callable[[], Array]) -> Iterator[Array]:
         """The derivative along each axis, which must be good over the distances `reach()`."""
 
+    def pin(self, x: Array) -> Array:
+        """Computed points as variables in their own right, at which `partials` can be taken."""
+
 
 class Differences:
     """Calls on arrays, and central differences that stay between `lower` and `upper`."""
@@ -42,6 +45,9 @@ class Differences:
             moved[axis] = behind = np.maximum(row - spacing[axis], self.lower[axis])
             yield (high - field(moved)) / (ahead - behind)
             moved[axis] = row
+
+    def pin(self, x: Array) -> Array:
+        return x
 
 
 def elementwise(function: Callable[..., Any], *arrays: Any) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,7 +22,8 @@ class Ensemble:
     times
         In the order given.
     positions
-        Of shape (times, particles, d). NaN once a particle has been absorbed or killed.
+        Of shape (times, particles, d). NaN once a particle has been absorbed or killed, and
+        before a source has made it.
     exit_times
         When each particle was lost; infinite if it is still there at the last time.
         A particle that is put back is not lost.
@@ -34,6 +35,12 @@ class Ensemble:
         Of the axes.
     compiled
         Whether the model's functions ran as machine code. If not, NumPy ran them.
+    birth_times
+        When each particle joined the run: `t0`, unless a source made it.
+    weight
+        The mass that each particle carries.
+    periods
+        Of the periodic axes, by name.
 
     Examples
     --------
@@ -53,6 +60,9 @@ class Ensemble:
     dt: float
     names: tuple[str, ...]
     compiled: bool
+    birth_times: Array | None = None
+    weight: float | None = None
+    periods: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for array in (self.times, self.positions, self.exit_times, self.exit_codes):
@@ -65,14 +75,28 @@ class Ensemble:
 
     @property
     def survival(self) -> Array:
-        """The fraction of the particles that is left at each time."""
+        """The fraction of the particles that is there at each time."""
         return np.array([np.mean(~np.isnan(x[:, 0])) for x in self.positions])
+
+    @property
+    def mass(self) -> Array:
+        """What the particles carry at each time, as in `Evolution.mass`."""
+        return self.survival * (self.weight * self.positions.shape[1] if self.weight else 1)
+
+    def shortest(self, displacements: Array) -> Array:
+        """Differences (..., d) of positions, taken the short way round each periodic axis."""
+        displacements = np.array(displacements)
+        for name, period in self.periods.items():
+            along = displacements[..., self.names.index(name)]
+            along -= period * np.rint(along / period)
+        return displacements
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Histograms in 1D, and otherwise clouds on the first two axes, coloured by time."""
         from fokkerplanck.plots.ensembles import plot_ensemble
 
-        return plot_ensemble(self.times, self.positions, self.names, ax)
+        weight = self.weight or 1 / self.positions.shape[1]
+        return plot_ensemble(self.times, self.positions, self.names, weight, ax)
 
     def __repr__(self) -> str:
         count, particles, d = self.positions.shape

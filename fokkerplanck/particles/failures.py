@@ -1,10 +1,13 @@
 """Why a run could not go on, in words."""
 
+from typing import Any
+
 import numpy as np
 
 from fokkerplanck.errors import AccuracyError
+from fokkerplanck.particles.equation import interior
 from fokkerplanck.particles.layout import NOISELESS
-from fokkerplanck.problem import SDE, Problem
+from fokkerplanck.problem import SDE, Coefficient, Problem
 from grids import Array
 
 
@@ -16,6 +19,33 @@ def check_coefficients(problem: Problem, x: Array, t: float) -> None:
         problem.dynamics.diffusion(x, t)
     if problem.killing and (negative := problem.killing(x, t) < 0).any():
         raise ValueError(f"killing is negative{problem.killing.describe(negative, x, t)}")
+
+
+def read_gradient(gradient: Any, problem: Problem, x: Array, t: float) -> Coefficient | None:
+    """The user's gradient, if it agrees with differences of the potential near `x` (d, n)."""
+    if gradient is None:
+        return None
+    if isinstance(problem.model, SDE):
+        raise TypeError("gradient= is for the potential of Langevin or Kramers; an SDE has none")
+    potential = problem.dynamics.coefficients["potential"]
+    d = len(potential.names)
+    given = Coefficient(gradient, "gradient", problem.box, d).vector(d)
+    lower, upper = (bound[:d, None] for bound in interior(problem.box))
+    x, agrees = x[:d], np.zeros(x.shape[1], bool)
+    direction = np.random.default_rng(0).standard_normal(x.shape) * np.abs(x)
+    # The potential's own scale is unknown, so agreement at any of these will do.
+    for size in 10.0 ** -np.arange(1, 13, 2):
+        ahead, behind = ((x + sign * size * direction).clip(lower, upper) for sign in (1, -1))
+        with np.errstate(all="ignore"):
+            parts = given((ahead + behind) / 2, t, checked=False) * (ahead - behind)
+            rise = potential(ahead, t, checked=False) - potential(behind, t, checked=False)
+            agrees |= ~(np.abs(rise - parts.sum(axis=0)) > 1e-3 * np.hypot.reduce(abs(parts)))
+    if agrees.mean() < 0.5:
+        raise ValueError(
+            f"gradient is not the gradient of the potential{potential.describe(~agrees, x, t)}. "
+            "It must be ∇V: not the force, and not divided by the temperature."
+        )
+    return given
 
 
 def check_continuity(problem: Problem, x: Array, t: float) -> None:
@@ -43,7 +73,7 @@ def check_continuity(problem: Problem, x: Array, t: float) -> None:
                 if (narrow > 0.5 * wide + 1e-9 * np.abs(values[:, 0])).any():
                     raise ValueError(
                         f"{coefficient.name} jumps at {name}={place:g}, and particles feel only "
-                        "its derivative. Smooth the jump, or use the grid."
+                        "its derivative. Smooth the jump, or use method='mala' or the grid."
                     )
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from fokkerplanck.particles.boundary import Boundary
-from fokkerplanck.particles.calculus import Calculus, diagonal, elementwise, times
-from fokkerplanck.particles.equation import Equation
+from fokkerplanck.particles.calculus import diagonal, elementwise, times
+from fokkerplanck.particles.equation import Equation, Move
 from fokkerplanck.particles.layout import (
     CLOCK,
     EDGE,
@@ -23,29 +23,26 @@ from fokkerplanck.particles.layout import (
     POSITION,
     REACH,
 )
-from fokkerplanck.particles.schemes import Scheme
-from fokkerplanck.problem import Problem
 from grids import Array
 
 Rows = dict[int, Array]
-# From (calculus, rows, standard normals, t, dt) to new rows.
-Formula = Callable[[Calculus, Array, Array, Any, Any], Rows]
+# From (equation, rows, standard normals, t, dt) to new rows.
+Formula = Callable[[Equation, Array, Array, Any, Any], Rows]
 
 
-def step_formula(problem: Problem, boundary: Boundary, scheme: Scheme) -> Formula:
+def step_formula(boundary: Boundary, move: Move) -> Formula:
     """Move every particle freely, and flag those that met a wall, died or blew up, or may have."""
-    d = problem.box.dimension
+    d = len(boundary.lower)
 
-    def step(calculus: Calculus, rows: Array, normals: Array, t: Any, dt: Any) -> Rows:
-        equation = Equation(problem, calculus)
+    def step(equation: Equation, rows: Array, normals: Array, t: Any, dt: Any) -> Rows:
         x = rows[POSITION : POSITION + d].copy()
-        drift, kick = scheme(equation, x, t, dt, normals)
+        drift, kick = equation.step(move, x, t, dt, normals)
         # The sign keeps SymPy from spreading the sum into later ones, and computing it twice.
         y = +(x + drift + kick)
         new = dict(enumerate([*y, *x, *(drift if boundary.nature.any() else [])], POSITION))
         pairs = _clearances(equation, boundary, x, y, t, dt)
-        if problem.killing:
-            hazard = calculus.evaluate(problem.killing, x, t) * dt
+        if equation.problem.killing:
+            hazard = equation.killing(x, t) * dt
             new |= {HAZARD: hazard, CLOCK: rows[CLOCK] - hazard}
             pairs += [(0.0, new[CLOCK]), (-1e-300, hazard)]
         # NaN fails every comparison, so it raises the flag too.
@@ -55,23 +52,18 @@ def step_formula(problem: Problem, boundary: Boundary, scheme: Scheme) -> Formul
     return step
 
 
-def probe_formula(problem: Problem) -> Formula:
+def probe(equation: Equation, rows: Array, normals: Array, t: Any, dt: Any) -> Rows:
     """The level of the curved wall, its gradient, and D."""
-    d = problem.box.dimension
-
-    def probe(calculus: Calculus, rows: Array, normals: Array, t: Any, dt: Any) -> Rows:
-        equation = Equation(problem, calculus)
-        x = rows[POINT : POINT + d]
-        diffusion = equation.diffusion(x, t)
-        if problem.dynamics.diagonal:
-            diffusion = diagonal(diffusion)
-        new = dict(enumerate(diffusion.reshape(-1, diffusion.shape[-1]), POINT + 2 * d))
-        if problem.inside:
-            new[LEVEL] = calculus.evaluate(problem.inside, x, t)
-            new |= dict(enumerate(_inward(equation, x, t, dt), POINT + d))
-        return new
-
-    return probe
+    problem, d = equation.problem, equation.dimension
+    x = rows[POINT : POINT + d]
+    diffusion = equation.diffusion(x, t)
+    if problem.dynamics.diagonal:
+        diffusion = diagonal(diffusion)
+    new = dict(enumerate(diffusion.reshape(-1, diffusion.shape[-1]), POINT + 2 * d))
+    if problem.inside:
+        new[LEVEL] = equation.calculus.evaluate(problem.inside, x, t)
+        new |= dict(enumerate(_inward(equation, x, t, dt), POINT + d))
+    return new
 
 
 def _clearances(
@@ -95,9 +87,9 @@ def _clearances(
             pairs += [(z, upper - reach[axis]) for z in (x[axis], y[axis])]
     if unbounded:
         pairs.append((np.abs(y[unbounded]).sum(axis=0), HUGE))
-    if problem.inside:
+    if problem.inside and EDGE in boundary.axis:
         before, after = (
-            equation.calculus.evaluate(problem.inside, z, t) for z in (x, _wrapped(problem, y))
+            equation.calculus.evaluate(problem.inside, z, t) for z in (x, equation.wrapped(y))
         )
         normal = _inward(equation, x, t, dt)
         across = (normal * times(equation.diffusion(x, t), normal)).sum(axis=0)
@@ -115,12 +107,3 @@ def _inward(equation: Equation, x: Array, t: Any, dt: Any) -> Array:
         lambda: np.nan_to_num(equation.spread(x, t, dt)),
     )
     return np.stack(list(slopes))
-
-
-def _wrapped(problem: Problem, x: Array) -> Array:
-    x = x.copy()
-    for name in problem.box.periodic:
-        axis = problem.box.names.index(name)
-        lower, upper = problem.box.bounds[axis]
-        x[axis] = lower + (x[axis] - lower) % (upper - lower)
-    return x

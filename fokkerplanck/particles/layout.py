@@ -24,5 +24,5 @@ ABSORB, REINJECT, REFLECT, MIRROR = range(4)  # those that take particles come f
 REGULAR, FADING, SINGULAR = range(3)
 FINISHED, REFILL, STOPPED, BLOWN_UP, NOISELESS = range(5)
 
-# A cursor says where a block's particles are in the output, and how far they have come.
-FIRST, SIZE, ALIVE, LEG, STEP, DONE, CULPRIT = range(7)
+# A cursor says how many particles a block has, and how far they have come.
+SIZE, BORN, ALIVE, LEG, STEP, DONE, CULPRIT = range(7)

@@ -1,15 +1,19 @@
 """Everything that the compiled loop needs to know about one problem."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fokkerplanck.particles import stages
-from fokkerplanck.particles.boundary import interior, read_boundary
-from fokkerplanck.particles.calculus import Differences
-from fokkerplanck.particles.equation import Equation
-from fokkerplanck.particles.failures import check_coefficients, check_continuity
-from fokkerplanck.particles.formulas import Formula, probe_formula, step_formula
+from fokkerplanck.particles.boundary import read_boundary
+from fokkerplanck.particles.calculus import Calculus, Differences
+from fokkerplanck.particles.equation import Equation, interior
+from fokkerplanck.particles.failures import check_coefficients, check_continuity, read_gradient
+from fokkerplanck.particles.formulas import Formula, probe, step_formula
+from fokkerplanck.particles.frames import Motion, MovingEquation
 from fokkerplanck.particles.kernels import streams
 from fokkerplanck.particles.kernels.block import Block, Encounters
 from fokkerplanck.particles.kernels.walls import wall_routines
@@ -24,7 +28,10 @@ SPARES = 4  # points drawn at a time for each particle that a wall may have to p
 
 
 class Program:
-    """`problem`, made ready for particles that leave `start` and run over the times `span`.
+    """`problem`, made ready for particles that begin near `points` and run over the times `span`.
+
+    If `tied`, each particle's noise depends on the seed alone, so that two runs can share it.
+    With a `motion`, `problem` is the user's in the frame of its walls.
 
     Attributes
     ----------
@@ -34,43 +41,82 @@ class Program:
         Whether the step is machine code.
     cost
         Roughly what a step of one particle costs, a compiled one in 1D being 1.
+    order
+        Of the bias in the time step.
     returns
         The start of each wall that puts particles back, by the wall's number.
     """
 
     def __init__(
-        self, problem: Problem, start: Origin, span: tuple[float, float], scheme: Scheme
+        self,
+        problem: Problem,
+        points: Array,
+        span: tuple[float, float],
+        scheme: Scheme,
+        gradient: Any = None,
+        tied: bool = False,
+        motion: Motion | None = None,
     ) -> None:
-        d = problem.box.dimension
-        self.problem, self.start, self.limits = problem, start, interior(problem.box)
-        self.equation = Equation(problem, Differences(*self.limits))
+        self._arguments = problem, points, span, scheme, gradient, tied, motion
+        d, self._tied, self.motion = problem.box.dimension, tied, motion
+        self.problem, self.scheme, self.limits = problem, scheme, interior(problem.box)
+        points = self.admit(points)
+        check_coefficients(problem, points, span[0])
+        # Scattered, so that what is wrong cannot look right by a symmetry of the start.
+        scatter = np.random.default_rng(0).uniform(-0.5, 0.5, (d, 7))
+        some = points[:, :7]
+        self._samples = self.admit((some + scatter * np.where(abs(some) > 1e-90, some, 1.0)).T)
+        self._instant = span[0] + 0.37 * (span[1] - span[0])
+        own = motion.problem if motion else problem
+        gradient = read_gradient(gradient, own, self._samples, self._instant)
+        self.equation = Equation(problem, Differences(*self.limits), None if motion else gradient)
+        self._bind: Callable[[Calculus], Equation] = (
+            partial(MovingEquation, problem, gradient, motion, motion.walls())
+            if motion
+            else partial(Equation, problem, gradient=gradient)
+        )
+        if scheme.check:
+            scheme.check(Equation(own, self.equation.calculus), self._samples, span)
+        self._normals = scheme.normals(self.equation.sources)
         self.returns = {
             number: Origin(wall.reinject, problem)
             for number, wall in enumerate(problem.walls.values())
             if isinstance(wall, Absorbing) and wall.reinject is not None
         }
-        points = self.admit(start.draw(64, np.random.default_rng(0)))
-        check_coefficients(problem, points, span[0])
-        check_continuity(problem, points, span[0])
-        self.boundary = read_boundary(problem, points, span)
+        walls = {} if scheme.confines else problem.walls
+        if not scheme.confines:
+            check_continuity(problem, points, span[0])
+        self.boundary = read_boundary(self.equation, walls, points, span)
+        self.causes = (*walls, "killing")
         self._full = not problem.dynamics.diagonal
         self._block_height = POSITION + 3 * d
-        self._probe_height = POINT + 2 * d + (d * d if self._full and problem.walls else d)
+        self._probe_height = POINT + 2 * d + (d * d if self._full and walls else d)
 
-        step = step_formula(problem, self.boundary, scheme)
-        self.width = 1024 if d <= 2 else 512 if d <= 8 else 128
-        fast = self._compiled(step, POSITION, points, span)
+        step = step_formula(self.boundary, scheme.move)
+        size = self.equation.sources if tied else d
+        self.width = 1024 if size <= 2 else 512 if size <= 8 else 128
+        fast = self._compiled(step, POSITION)
         self.compiled = fast is not None
         self.cost = d * ((3 if problem.walls else 1) if self.compiled else 20)
-        if not self.compiled:
+        if not (self.compiled or tied):
             self.width *= 8  # to hide what Python costs a step
         self.step = self._probe = fast or self._interpreted(step, self._block_height)
+        plain = self.step.smooth and not (walls or problem.killing or problem.source)
+        self.order = scheme.order if plain else 1
         self._routines = np.zeros(0, np.int64)
-        if problem.walls:
-            probe = probe_formula(problem)
-            fast = self._compiled(probe, POINT, points, span)
+        if walls:
+            fast = self._compiled(probe, POINT)
             self._probe = fast or self._interpreted(probe, self._probe_height)
             self._routines = wall_routines(*self.workspace(), self.boundary)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, self._arguments
+
+    def fingerprint(self) -> Array:
+        """Some values of every function, by which two copies of the problem can be compared."""
+        functions = [*self.problem.coefficients, *self.equation.given.values(), self.problem.inside]
+        values = [f(self._samples, self._instant, checked=False) for f in functions if f]
+        return np.concatenate(values, axis=None)
 
     @property
     def raised(self) -> list[BaseException]:
@@ -83,7 +129,7 @@ class Program:
 
     def workspace(self) -> tuple[Block, Encounters | None]:
         """The memory for one thread."""
-        box, walls, stride = self.problem.box, len(self.problem.walls), self.width + PADDING
+        box, walls, stride = self.problem.box, len(self.boundary.axis), self.width + PADDING
         periods = [
             (lower, upper - lower) if name in box.periodic else (0.0, 0.0)
             for name, (lower, upper) in zip(box.names, box.bounds, strict=True)
@@ -95,8 +141,9 @@ class Program:
             state=_aligned(np.uint64, streams.STATE),
             bits=bits,
             halves=bits.view(np.int32),
-            normals=_aligned(np.float32, self.equation.sources, stride),
+            normals=_aligned(np.float32, self._normals + 2 * self._tied, stride),
             periods=np.array(periods),
+            tied=self._tied,
         )
         block.rows[CLOCK] = 1.0  # which never runs down unless there is killing
         if not (walls or self.problem.killing):
@@ -118,21 +165,16 @@ class Program:
             stock=np.zeros(walls, np.int64),
         )
 
-    def _compiled(
-        self, formula: Formula, first: int, points: Array, span: tuple[float, float]
-    ) -> stages.Stage | None:
+    def _compiled(self, formula: Formula, first: int) -> stages.Stage | None:
         """For a formula whose coordinates begin at row `first`."""
-        # Scattered, so that a wrong trace cannot agree by a symmetry of the start.
-        x = points[:, :7]
-        scatter = np.random.default_rng(0).uniform(-0.5, 0.5, x.shape)
-        x = self.admit((x + scatter * np.where(np.abs(x) > 1e-90, x, 1.0)).T)
-        samples = np.concatenate([np.ones((first, x.shape[1])), x])
-        t = span[0] + 0.37 * (span[1] - span[0])
-        return stages.compiled(formula, samples, self.equation.sources, t, self.width + PADDING)
+        samples = np.concatenate([np.ones((first, self._samples.shape[1])), self._samples])
+        return stages.compiled(
+            formula, self._bind, samples, self._normals, self._instant, self.width + PADDING
+        )
 
     def _interpreted(self, formula: Formula, height: int) -> stages.Stage:
-        calculus, sources = self.equation.calculus, self.equation.sources
-        return stages.interpreted(formula, calculus, height, sources, self.width + PADDING)
+        equation = self._bind(self.equation.calculus)
+        return stages.interpreted(formula, equation, height, self._normals, self.width + PADDING)
 
 
 def _aligned(dtype: type, *shape: int) -> Array:

@@ -22,11 +22,14 @@ class Schedule:
         The times that bound the legs, and the number of steps in each.
     stops
         For each output time, the number of its knot.
+    given
+        The step, if the user chose it.
     """
 
     knots: Array
     steps: Array
     stops: Array
+    given: float | None = None
 
     @classmethod
     def exact(cls, times: Array, t0: float, dt: Any) -> Schedule:
@@ -49,7 +52,8 @@ class Schedule:
                 "or leave dt out."
             )
         marks = np.union1d(whole, [0])
-        return cls(t0 + marks * step, np.diff(marks).astype(np.int64), marks.searchsorted(whole))
+        steps = np.diff(marks).astype(np.int64)
+        return cls(t0 + marks * step, steps, marks.searchsorted(whole), float(step))
 
     @classmethod
     def covering(cls, times: Array, t0: float, dt: float, breaks: Array, least: float) -> Schedule:
@@ -65,6 +69,17 @@ class Schedule:
         """With every step cut into `factor`."""
         return Schedule(self.knots, self.steps * factor, self.stops)
 
+    def finer(self, other: Schedule) -> Schedule:
+        """With the knots of both, and everywhere the shorter of their steps."""
+        if self.given:
+            return self
+        knots, lengths = np.union1d(self.knots, other.knots), []
+        for part in (self, other):
+            legs = part.knots.searchsorted(knots[:-1], side="right") - 1
+            lengths.append((np.diff(part.knots) / part.steps)[legs])
+        steps = np.ceil(np.diff(knots) / np.minimum(*lengths) * (1 - 1e-12)).astype(np.int64)
+        return Schedule(knots, steps, knots.searchsorted(self.knots[self.stops]))
+
     @property
     def total(self) -> int:
         return int(self.steps.sum())
@@ -72,4 +87,4 @@ class Schedule:
     @property
     def dt(self) -> float:
         """The longest step, or 0 if there is none."""
-        return float((np.diff(self.knots) / self.steps).max(initial=0.0))
+        return self.given or float((np.diff(self.knots) / self.steps).max(initial=0.0))

@@ -1,23 +1,23 @@
 """The public call that runs particles."""
 
-from dataclasses import replace
-from typing import Any
+from __future__ import annotations
+
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.particles.ensemble import Ensemble
-from fokkerplanck.particles.origins import Origin
 from fokkerplanck.particles.schedule import Schedule
-from fokkerplanck.particles.schemes import SCHEMES
 from fokkerplanck.problem import Problem, check_problem, read_times
+from grids import Array
+
+if TYPE_CHECKING:
+    from fokkerplanck.particles.runs import Runner
 
 MAX_BYTES = 8e9
 MAX_WORK = 1e12  # compiled steps of one coordinate, when the step is chosen for the user
-SOURCE_REFUSAL = (
-    "particles cannot follow a problem with a source: their number is fixed, and a source "
-    "creates mass. Use evolve, or Absorbing(reinject=...) to put back what leaves."
-)
 
 
 def simulate(
@@ -30,15 +30,17 @@ def simulate(
     method: str = "euler",
     seed: Any = None,
     t0: float | None = None,
+    gradient: Any = None,
+    executor: Executor | None = None,
 ) -> Ensemble:
-    """Independent paths of dX = μ dt + σ dB, with the problem's walls and killing.
+    """Independent paths of dX = μ dt + σ dB, with the problem's walls, killing and source.
 
     Parameters
     ----------
     problem
-        Any `Problem` without a source.
+        Any `Problem`, in any dimension.
     start
-        A `Point`, a function, a frozen ``scipy.stats`` law or a `Density`.
+        A `Point`, a function, a frozen ``scipy.stats`` law, a `Density`, or None with a source.
     times
         When to record the positions, in any order.
     particles
@@ -47,12 +49,20 @@ def simulate(
         The time step, which is used exactly: each time must be a whole number of steps after
         `t0`. Left out, pilot runs choose one whose bias is below the statistical error.
     method
-        ``"euler"``, for Euler–Maruyama.
+        ``"euler"`` (Euler–Maruyama; for `Langevin`, the unadjusted algorithm), ``"mala"``
+        (Metropolis-adjusted), ``"milstein"`` (strong order 1), ``"platen"`` (weak order 2),
+        or ``"baoab"`` (for `Kramers`).
     seed
         Anything that ``numpy.random.default_rng`` takes. The same seed gives the same paths,
-        whatever the number of threads.
+        whatever the number of threads or workers.
     t0
         When the run begins: by default 0, or a starting `Density`'s own time.
+    gradient
+        ∇V, written like any vector coefficient. It saves differencing a potential that is not
+        compiled, and is checked against it.
+    executor
+        Any ``concurrent.futures`` executor, such as Dask's ``client.get_executor()``, to run
+        the particles in place of this process's threads.
 
     Raises
     ------
@@ -67,41 +77,64 @@ def simulate(
     >>> ensemble.positions.shape, bool(abs(ensemble.positions[0].mean() - 2 / np.e) < 0.03)
     ((2, 10000, 1), True)
     """
-    if check_problem(problem).source:
-        raise ValueError(SOURCE_REFUSAL)
-    if not isinstance(method, str) or method not in SCHEMES:
-        raise ValueError(f"unknown method {method!r}; use {', '.join(map(repr, SCHEMES))}")
     times, t0 = read_times(times, t0, start)
-    particles = read_particles(particles, len(times), problem.box.dimension)
-    generator = read_seed(seed)
+    particles = read_particles(
+        particles, len(times), check_problem(problem, moving=True).box.dimension
+    )
+    generator, executor = read_seed(seed), read_executor(executor)
+    runner, schedule = prepare(
+        problem, start, times, t0, particles, dt, generator, method, gradient
+    )
+    return runner.ensemble(schedule, particles, generator, executor)
+
+
+def prepare(
+    problem: Problem,
+    start: Any,
+    times: Array,
+    t0: float,
+    particles: int,
+    dt: float | None,
+    generator: np.random.Generator,
+    method: str,
+    gradient: Any,
+    tied: bool = False,
+) -> tuple[Runner, Schedule]:
+    """Compile the problem, and lay out steps of `dt` or choose them."""
     schedule = None if dt is None else Schedule.exact(times, t0, dt)
-    origin = Origin(start, problem)
 
     # Imported late: these bring in numba and SymPy.
-    from fokkerplanck.particles.blocks import run
-    from fokkerplanck.particles.program import Program
+    from fokkerplanck.particles.runs import Runner
     from fokkerplanck.particles.step_size import calibrate
 
-    program = Program(problem, origin, (t0, times.max()), SCHEMES[method])
+    runner = Runner(problem, start, times, t0, method, gradient, tied)
     if schedule is None:
-        schedule = calibrate(program, times, t0, particles, generator).schedule(particles)
-        if schedule.total * particles * program.cost > MAX_WORK:
+        schedule = calibrate(runner, particles, generator).schedule(particles)
+        if schedule.total * particles > (most := MAX_WORK / runner.program.cost):
             raise AccuracyError(
                 f"a bias below the statistical error of {particles:,} particles needs "
-                f"dt={schedule.dt:.3g}, which is more than {MAX_WORK / program.cost:.0e} particle "
-                "steps. Use fewer particles, or pass dt."
+                f"dt={schedule.dt:.3g}, which is more than {most:.0e} particle steps. "
+                "Use fewer particles, or pass dt."
             )
-    ensemble = run(program, times, schedule, particles, generator)
-    return ensemble if dt is None else replace(ensemble, dt=float(dt))
+    return runner, schedule
+
+
+def read_executor(executor: Any) -> Executor | None:
+    if executor is None or isinstance(executor, Executor):
+        return executor
+    raise TypeError(
+        f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
+        "For Dask, pass client.get_executor()."
+    )
 
 
 def read_particles(particles: Any, times: int, dimension: int) -> int:
-    """The number of particles, if their output fits in memory."""
+    """The number of particles, if their positions at so many `times` fit in memory."""
     if isinstance(particles, bool) or not isinstance(particles, int | float | np.number):
         raise TypeError(f"particles must be a whole number, not {particles!r:.80}")
     if not (1 <= particles < np.inf and particles == int(particles)):
         raise ValueError(f"particles must be a whole number, at least 1; got {particles!r}")
-    size = int(particles) * (8 * times * dimension + 12)
+    size = int(particles) * (8 * times * dimension + 12) * (times > 0)
     if size > MAX_BYTES:
         raise ValueError(
             f"{int(particles):,} particles at {times:,} times in {dimension}D are too large for "

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numba
@@ -13,12 +14,14 @@ import sympy as sp
 from sympy.printing.str import StrPrinter
 
 from fokkerplanck.particles.calculus import Calculus
+from fokkerplanck.particles.equation import Equation
 from fokkerplanck.particles.formulas import Formula
-from fokkerplanck.particles.kernels import native
+from fokkerplanck.particles.kernels import elementary, native
 from fokkerplanck.particles.layout import FLAG
 from fokkerplanck.particles.tracing import Tape, Term
 from grids import Array
 
+Pairs = tuple[tuple[Any, Any], ...]  # a row or a symbol, and its expression
 # (rows, normals, parameters, count, t, dt) -> the number of flags raised, or −1 on failure.
 _PROTOTYPE = ctypes.CFUNCTYPE(
     ctypes.c_int64, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_double, ctypes.c_double
@@ -27,15 +30,26 @@ _PROTOTYPE = ctypes.CFUNCTYPE(
 
 @dataclass(frozen=True)
 class Stage:
-    """The function at `address`, kept alive by `owner`, and what it has raised."""
+    """The function at `address`, kept alive by `owner`, and what it has raised.
+
+    `smooth` says that the user's functions are known to have no kink and no jump.
+    """
 
     address: int
     parameters: Array
     owner: Any
+    smooth: bool
     failures: list[BaseException] = field(default_factory=list)
 
 
-def compiled(formula: Formula, samples: Array, sources: int, t: float, stride: int) -> Stage | None:
+def compiled(
+    formula: Formula,
+    bind: Callable[[Calculus], Equation],
+    samples: Array,
+    sources: int,
+    t: float,
+    stride: int,
+) -> Stage | None:
     """Machine code for `formula`, or None if it cannot be traced on the rows `samples`."""
     tape = Tape()
     rows = tape.variables("r", samples)
@@ -43,17 +57,18 @@ def compiled(formula: Formula, samples: Array, sources: int, t: float, stride: i
     clock = Term(tape, sp.Symbol("t"), np.float64(t)), Term(tape, sp.Symbol("dt"), np.float64(1))
     try:
         with np.errstate(all="ignore"):
-            new = formula(tape, rows, normals, *clock)
+            new = formula(bind(tape), rows, normals, *clock)
         outputs = tuple((row, tape.term(value[0]).expression) for row, value in new.items())
     except Exception:
         # A user's function may refuse symbols in any way. A true fault shows again on arrays.
         return None
-    function = _compile(outputs, stride)
-    return function and Stage(function.address, np.array([*tape.parameters, 0.0]), function)
+    function = _compile(outputs, tuple(tape.pinned.items()), stride)
+    parameters = np.array([*tape.parameters, 0.0])
+    return function and Stage(function.address, parameters, function, tape.smooth)
 
 
 def interpreted(
-    formula: Formula, calculus: Calculus, height: int, sources: int, stride: int
+    formula: Formula, equation: Equation, height: int, sources: int, stride: int
 ) -> Stage:
     """`formula` run by NumPy on blocks of `height` rows."""
     failures: list[BaseException] = []
@@ -67,7 +82,7 @@ def interpreted(
             rows = view(block, ctypes.c_double, height, count)
             draws = view(normals, ctypes.c_float, sources, count).astype(float)
             with np.errstate(all="ignore"):
-                for row, values in formula(calculus, rows, draws, t, dt).items():
+                for row, values in formula(equation, rows, draws, t, dt).items():
                     rows[row] = values
             return int(np.count_nonzero(rows[FLAG]))
         except BaseException as error:
@@ -76,7 +91,8 @@ def interpreted(
             return -1
 
     owner = _PROTOTYPE(call)
-    return Stage(ctypes.cast(owner, ctypes.c_void_p).value or 0, np.zeros(1), owner, failures)
+    address = ctypes.cast(owner, ctypes.c_void_p).value or 0
+    return Stage(address, np.zeros(1), owner, False, failures)
 
 
 def _print_power(printer: Any, power: Any) -> str:
@@ -92,10 +108,11 @@ _Printer = type(
     (StrPrinter,),
     {"_print_Pow": _print_power, "_print_Integer": lambda _, number: f"{number.p}.0"},
 )
-_MATH = "exp expm1 log log1p fabs sin cos tan asin acos atan atan2 sinh cosh tanh asinh atanh"
+_MATH = "expm1 log log1p fabs tan asin acos atan atan2 sinh cosh tanh asinh atanh"
 _NAMES: dict[str, Callable[..., Any] | float] = {
     **{name: getattr(math, name) for name in _MATH.split()},
     **{name: getattr(native, name) for name in ("select", "less", "at_most", "equal")},
+    **{name: getattr(elementary, name) for name in ("exp", "sin", "cos")},
     "square_root": math.sqrt,
     "power": math.pow,
     "signum": np.sign,
@@ -106,17 +123,23 @@ _NAMES: dict[str, Callable[..., Any] | float] = {
 }
 
 
-def source(outputs: tuple[tuple[int, Any], ...], stride: int) -> str:
+def source(outputs: Pairs, pinned: Pairs, stride: int) -> str:
     """A loop over particles. It holds our own symbols only, and no number or text of the user's."""
-    shared, results = sp.cse([value for _, value in outputs], sp.numbered_symbols("s"))
-    names = {symbol.name for _, value in outputs for symbol in value.free_symbols} - {"t", "dt"}
+    values = [value for _, value in outputs + pinned]
+    shared, results = sp.cse(values, sp.numbered_symbols("s"), order="none")
+    defined = dict(shared) | dict(zip(dict(pinned), results[len(outputs) :], strict=True))
+    needs = {name: sorted(value.free_symbols, key=str) for name, value in defined.items()}
+    names = {
+        symbol.name for value in [*results, *defined.values()] for symbol in value.free_symbols
+    }
     read = {k: sorted(int(name[1:]) for name in names if name[0] == k) for k in "prz"}
     text = _Printer().doprint
     # Constant offsets let LLVM prove that rows do not overlap, and so vectorise the loop.
     body = [f"r{k} = rows[{k * stride} + i]" for k in read["r"]]
     body += [f"z{k} = double(normals[{k * stride} + i])" for k in read["z"]]
-    body += [f"{name} = {text(value)}" for name, value in shared]
-    for (row, _), value in zip(outputs, results, strict=True):
+    ordered = TopologicalSorter(needs).static_order()
+    body += [f"{name} = {text(defined[name])}" for name in ordered if name in defined]
+    for (row, _), value in zip(outputs, results, strict=False):
         body.append(f"rows[{row * stride} + i] = {text(value)}")
     body.append(f"flags += rows[{FLAG * stride} + i] != 0.0")
     lines = [f"p{k} = parameters[{k}]" for k in read["p"]]
@@ -126,8 +149,8 @@ def source(outputs: tuple[tuple[int, Any], ...], stride: int) -> str:
 
 
 @lru_cache(maxsize=256)
-def _compile(outputs: tuple[tuple[int, Any], ...], stride: int) -> Any:
-    code = compile(source(outputs, stride), "<particles>", "exec")
+def _compile(outputs: Pairs, pinned: Pairs, stride: int) -> Any:
+    code = compile(source(outputs, pinned, stride), "<particles>", "exec")
     scope: dict[str, Any] = dict(_NAMES)
     exec(code, scope)
     if not set(scope["stage"].__code__.co_names) <= {*_NAMES, "range"}:

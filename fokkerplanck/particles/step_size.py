@@ -1,8 +1,8 @@
 """Choose a time step whose bias is below the statistical error.
 
 Pilot runs halve the step until two in a row give nearly the same law. Their difference, in
-standard deviations of the statistics compared, bounds the bias of the finer one. Bias is
-proportional to the step and statistical error to 1/√particles, which gives the step to use.
+standard deviations of the statistics compared, bounds the bias of the finer one. Bias goes
+as a power of the step and statistical error as 1/√particles, which gives the step to use.
 """
 
 import math
@@ -12,8 +12,8 @@ from itertools import combinations
 import numpy as np
 
 from fokkerplanck.errors import AccuracyError
-from fokkerplanck.particles.blocks import run
 from fokkerplanck.particles.program import Program
+from fokkerplanck.particles.runs import Runner
 from fokkerplanck.particles.schedule import Schedule
 from grids import Array
 
@@ -37,23 +37,23 @@ class Calibration:
     dt: float
     bias: float
     longest: float = math.inf
+    order: int = 1
 
     def schedule(self, particles: int, coarsening: int = 1) -> Schedule:
         """Steps for so many particles, `coarsening` times longer than they need to be."""
-        fraction = min(0.7 / (self.bias * math.sqrt(particles)) * coarsening, 1.0)
+        fraction = min((0.7 / (self.bias * particles**0.5)) ** (1 / self.order) * coarsening, 1.0)
         return _schedule(self.times, self.t0, min(self.dt * fraction, self.longest), self.breaks)
 
 
 def calibrate(
-    program: Program,
-    times: Array,
-    t0: float,
+    runner: Runner,
     particles: int,
     generator: np.random.Generator,
     budget: float = MAX_PILOT_WORK,
     remedy: str = ". Shorten the run, or pass dt.",
 ) -> Calibration:
     """Run the pilots, or raise AccuracyError if one would cost more than `budget` steps."""
+    program, times, t0 = runner.program, runner.times, runner.t0
     problem, span = program.problem, times.max() - t0
     breaks = np.array(problem.breaks.get("t", ()))
     if span == 0:
@@ -61,7 +61,7 @@ def calibrate(
     asked = np.unique(times[times > t0])
     some = asked[np.linspace(0, len(asked) - 1, PILOT_TIMES).round().astype(int)]
     watched = np.union1d(some, t0 + span * np.array([0.25, 0.5, 0.75]))
-    origins = program.admit(program.start.draw(PILOT_SIZES[0], generator))
+    origins = program.admit(runner.supply.draw(PILOT_SIZES[0], generator)[0])
     dt = span / FEWEST_STEPS
     longest = span / TEMPORAL_STEPS if problem.time_dependent else math.inf
     for _ in range(200):
@@ -82,7 +82,7 @@ def calibrate(
             np.clip(min(particles, PILOT_WORK / work, PILOT_NUMBERS / len(origins)), *PILOT_SIZES)
         )
         try:
-            fine = run(program, watched, schedule, size, generator).positions
+            fine = runner.paths(schedule, size, generator).positions
         except (AccuracyError, ValueError):
             # Too long a step may also throw a particle to where a coefficient is undefined.
             failures += 1
@@ -92,6 +92,8 @@ def calibrate(
             coarse, found, dt = None, None, dt / 4
             continue
         clouds = [(t, x[: PILOT_SIZES[0]].T) for t, x in zip(watched, fine, strict=True)]
+        if program.motion:
+            clouds = [(t, program.motion.frame.to_fixed(x, t)) for t, x in clouds]
         if not _resolves(program, clouds, dt, generator):
             coarse, found, dt = None, None, dt / 2
             continue
@@ -101,7 +103,8 @@ def calibrate(
             gap = max(_distance(a, b, origin, particles) for a, b in zip(coarse, fine, strict=True))
             # Among the statistics compared, chance alone gives up to about 4 times the noise.
             if gap <= max(4.5 * noise, 0.05):
-                found = found or Calibration(times, t0, breaks, dt, gap + noise, longest)
+                bias = gap + noise
+                found = found or Calibration(times, t0, breaks, dt, bias, longest, program.order)
                 if dt <= longest:
                     return found
                 # Both runs may have stepped over a pulse, so a run that cannot must confirm them.

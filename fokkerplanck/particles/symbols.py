@@ -39,6 +39,7 @@ def _select_derivative(self: Any, symbol: Any) -> Any:
 
 
 select: Any = type("select", (sp.Function,), {"_eval_derivative": _select_derivative})
+ROUGH = select, less, at_most, sign, floor, magnitude  # may leave a kink or a jump
 
 
 def _either(a: Any, b: Any) -> Any:

@@ -15,7 +15,7 @@ import sympy as sp
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fokkerplanck.particles.calculus import Field
-from fokkerplanck.particles.symbols import LOGIC, UFUNCS, select, square_root
+from fokkerplanck.particles.symbols import LOGIC, ROUGH, UFUNCS, select, square_root
 from fokkerplanck.problem import Coefficient, Vectorized
 from grids import Array
 
@@ -31,7 +31,9 @@ class Tape:
 
     def __init__(self) -> None:
         self.parameters: list[float] = []
+        self.pinned: dict[Any, Any] = {}
         self.operations = 0
+        self.smooth = True
 
     def term(self, value: Any) -> Term:
         if isinstance(value, Term):
@@ -77,7 +79,15 @@ class Tape:
         for term, row in zip(terms, expected.reshape(-1, expected.shape[-1]), strict=True):
             if not np.allclose(term.sample, row, rtol=1e-9, atol=0, equal_nan=True):
                 raise UntraceableError("symbols and arrays give different values")
+        self.smooth &= not any(term.expression.has(*ROUGH) for term in terms)
         return terms.reshape(*coefficient.shape, 1)
+
+    def pin(self, x: Array) -> Array:
+        column = np.empty((len(x), 1), object)
+        for i, term in enumerate(map(self.term, x[:, 0])):
+            symbol = sp.Symbol(f"y{len(self.pinned)}")
+            self.pinned[symbol], column[i, 0] = term.expression, Term(self, symbol, term.sample)
+        return column
 
     def partials(self, field: Field, x: Array, reach: Callable[[], Array]) -> Iterator[Array]:
         values = field(x)

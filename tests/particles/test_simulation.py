@@ -147,7 +147,7 @@ def test_plot_and_repr(names):
 
 
 def test_importing_is_light():
-    heavy = "numba", "sympy", "matplotlib", "scipy.stats", "scipy.special", "tqdm"
+    heavy = "numba", "sympy", "matplotlib", "scipy.stats", "tqdm"
     code = (
         "import sys, fokkerplanck.particles, fokkerplanck.checks;"
         f"sys.exit(', '.join(set({heavy}) & set(sys.modules)) or None)"

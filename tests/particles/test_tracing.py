@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from fokkerplanck import SDE, Box, Langevin, Point, Problem
 from fokkerplanck.particles import simulate, stages
@@ -80,3 +81,11 @@ def test_axis_names_are_only_names():
     ensemble = simulate(Problem(SDE([0, 1], noise=[1, 0]), box), Point(0, 0), 1, particles=2, dt=1)
     assert ensemble.compiled
     assert ensemble.positions[0, :, 1].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(("function", "reach"), [(np.exp, 340), (np.sin, 1e5), (np.cos, 1e5)])
+def test_elementary_functions_over_their_range(function, reach):
+    problem = Problem(SDE(lambda x, y: [0, function(x)], noise=0), Box.space(2))
+    start = [stats.uniform(-reach, 2 * reach), stats.uniform(0, 1e-320)]
+    x, y = simulate(problem, start, 1, particles=100_000, dt=1, seed=0).positions[0].T
+    assert np.allclose(y, function(x), rtol=1e-15, atol=0 if function is np.exp else 3e-16)

@@ -9,7 +9,7 @@ from grids import Array
 
 
 class Block(NamedTuple):
-    """The living particles are the first columns of `rows` (see `layout`)."""
+    """The living particles are the first columns of `rows` (see `layout`), the unborn the last."""
 
     rows: Array
     identities: Array  # the number of each column's particle
@@ -18,6 +18,7 @@ class Block(NamedTuple):
     halves: Array
     normals: Array
     periods: Array  # (d, 2): the lower bound and the period of each axis, or a period of 0
+    tied: bool  # whether a particle's noise must not depend on what became of the others
 
 
 class Encounters(NamedTuple):
@@ -40,12 +41,12 @@ class Encounters(NamedTuple):
 
 
 class Record(NamedTuple):
-    """The schedule of a run and its output, which all blocks share."""
+    """The schedule of a run, and the output of one block."""
 
     knots: Array
     steps: Array
-    slots: Array  # the row of `positions` for each knot, or −1
-    positions: Array
+    births: Array  # rising: when each column's particle joins the run
+    positions: Array  # at the end of each leg, with the rows used again in turn
     exit_times: Array
     exit_codes: Array
     stop: Array  # one flag, by which Python ends the run early

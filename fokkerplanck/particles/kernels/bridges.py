@@ -12,9 +12,9 @@ from grids import Array
 
 
 @inner
-def overshoot(state: Array, before: float, after: float, variance: float) -> float:
-    """How far beyond the wall a Brownian bridge went; negative if it never touched."""
-    u, x = uniform(state), 2 * before * after / variance
+def overshoot(u: float, before: float, after: float, variance: float) -> float:
+    """How far beyond the wall a Brownian bridge went, for a uniform `u`; negative if not at all."""
+    x = 2 * before * after / variance
     if x > 0 and u * (1 + x * (1 + x * (1 / 2 + x / 6))) > 1:
         return -1.0  # then u > exp(−x), which spares most paths the logarithm
     swing = (before - after) ** 2 - 2 * variance * math.log(u)

@@ -105,5 +105,20 @@ def _comparison(operator: str) -> Any:
     return intrinsic(compare)
 
 
+def polynomial(coefficients: list[float]) -> Any:
+    """A function for kernels, from the constant term up. It has no loop, so it vectorises."""
+
+    def horner(_: Any, x: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            total, *rest = map(values[0].type, reversed(coefficients))
+            for coefficient in rest:
+                total = builder.fadd(builder.fmul(total, values[0]), coefficient)
+            return total
+
+        return _REAL(_REAL), generate
+
+    return intrinsic(horner)
+
+
 call_stage, call_routine, select = map(intrinsic, (_call_stage, _call_routine, _select))
 less, at_most, equal = map(_comparison, ("<", "<=", "=="))

@@ -14,11 +14,11 @@ from fokkerplanck.particles.kernels.walls import (
 from fokkerplanck.particles.layout import (
     ALIVE,
     BLOWN_UP,
+    BORN,
     CLOCK,
     CULPRIT,
     DONE,
     FINISHED,
-    FIRST,
     FLAG,
     HAZARD,
     HUGE,
@@ -44,19 +44,22 @@ def advance(
     parameters: Array,
     record: Record,
     cursor: Array,
+    legs: int,
 ) -> int:
-    """Go on from `cursor` until the run ends or needs Python, and say which.
+    """Go on from `cursor` until `legs` are done or the run needs Python, and say which.
 
     Without `met`, numba leaves the walls out, which shortens the first compilation.
     """
     rows, knots, steps = block.rows, record.knots, record.steps
-    while cursor[LEG] < len(steps):
+    while cursor[LEG] < legs:
         leg = cursor[LEG]
         dt = (knots[leg + 1] - knots[leg]) / steps[leg]
-        while cursor[STEP] < steps[leg] and cursor[ALIVE]:
-            t, count, status = knots[leg] + cursor[STEP] * dt, cursor[ALIVE], FINISHED
-            fill_normals(block.state, block.bits, block.halves, block.normals, count)
-            flags = call_stage(stage, rows, block.normals, parameters, count, t, dt)
+        while cursor[STEP] < steps[leg] and (cursor[ALIVE] or cursor[BORN] < cursor[SIZE]):
+            t, status = knots[leg] + cursor[STEP] * dt, FINISHED
+            _admit(block, record, cursor, t + dt / 2)
+            count = cursor[ALIVE]
+            _shake(block, count, cursor[SIZE] if block.tied else count)
+            flags = call_stage(stage, rows, block.normals, parameters, count, t, dt) if count else 0
             if flags < 0 or record.stop[0]:
                 return STOPPED
             if flags:
@@ -72,17 +75,42 @@ def advance(
             cursor[DONE] += 1
             if status == REFILL:
                 return status
-        if record.slots[leg + 1] >= 0:
-            _write(block, record.positions[record.slots[leg + 1]], cursor)
+        _admit(block, record, cursor, knots[leg + 1])
+        _write(block, record.positions[leg % len(record.positions)], cursor)
         cursor[LEG], cursor[STEP] = leg + 1, 0
     return FINISHED
+
+
+@inner
+def _admit(block: Block, record: Record, cursor: Array, t: float) -> None:
+    """Let in the particles that are born by the time `t`."""
+    while cursor[BORN] < cursor[SIZE] and record.births[cursor[BORN]] <= t:
+        _move(block, cursor[BORN], cursor[ALIVE])
+        cursor[BORN] += 1
+        cursor[ALIVE] += 1
+
+
+@inner
+def _shake(block: Block, count: int, drawn: int) -> None:
+    fill_normals(block.state, block.bits, block.halves, block.normals, drawn)
+    # In place: a particle only ever moves to an earlier column.
+    for row in range(len(block.normals) if count < drawn else 0):
+        for i in range(count):
+            block.normals[row, i] = block.normals[row, block.identities[i]]
+
+
+@inner
+def _move(block: Block, column: int, target: int) -> None:
+    block.identities[target] = block.identities[column]
+    for row in range(POSITION + len(block.periods)):
+        block.rows[row, target] = block.rows[row, column]
 
 
 @inner
 def _write(block: Block, positions: Array, cursor: Array) -> None:
     for j in range(len(block.periods)):
         for i in range(cursor[SIZE] if cursor[ALIVE] < cursor[SIZE] else 0):
-            positions[cursor[FIRST] + i, j] = math.nan
+            positions[i, j] = math.nan
         for i in range(cursor[ALIVE]):
             positions[block.identities[i], j] = block.rows[POSITION + j, i]
 
@@ -149,7 +177,7 @@ def _retire(
             met.stock[fate] -= 1
             for j in range(d):
                 rows[POSITION + j, column] = met.spares[fate, met.stock[fate], j]
-            if met.stock[fate] < cursor[ALIVE]:
+            if met.stock[fate] < cursor[SIZE]:
                 status = REFILL
             continue
         if fate < len(walls.kind) and walls.kind[fate] == REINJECT:
@@ -157,7 +185,5 @@ def _retire(
         record.exit_times[block.identities[column]] = t + met.fractions[i] * dt
         record.exit_codes[block.identities[column]] = fate
         cursor[ALIVE] -= 1
-        block.identities[column] = block.identities[cursor[ALIVE]]
-        for row in range(POSITION + d):
-            rows[row, column] = rows[row, cursor[ALIVE]]
+        _move(block, cursor[ALIVE], column)
     return status

@@ -57,7 +57,8 @@ def meet_flat(
         before, after, variance = _gaps(rows, met, i, axis, sign, place, dt)
         if after > 0 and before * after > REACH * variance:
             continue
-        met.chosen[hits], met.depths[hits] = i, overshoot(state, before, after, variance)
+        met.chosen[hits] = i
+        met.depths[hits] = overshoot(_chance(block, met.columns[i]), before, after, variance)
         if met.depths[hits] >= 0:
             for j in range(d):
                 met.anchors[POINT + j, hits] = met.home[POINT + j, i]
@@ -141,7 +142,7 @@ def meet_edge(
         variance = 2 * dt * _conormal(met, met.home, i, EDGE)
         if not (before >= 0 and variance >= 0):
             continue  # no tangent was found, as in a corner: `confine_to_edge` decides
-        depth = overshoot(block.state, before, after, variance)
+        depth = overshoot(_chance(block, met.columns[i]), before, after, variance)
         if depth >= 0 and walls.kind[wall] <= REINJECT:
             take(met, i, wall, hitting_fraction(block.state, before, after, variance))
         elif depth > 0:
@@ -209,6 +210,15 @@ def take(met: Encounters, i: int, fate: int, fraction: float) -> None:
     """Of several fates in one step, the earliest counts."""
     if met.fates[i] < 0 or fraction < met.fractions[i]:
         met.fates[i], met.fractions[i] = fate, fraction
+
+
+@inner
+def _chance(block: Block, column: int) -> float:
+    """A uniform number. In a tied block it comes from the particle's own last two normals."""
+    if block.tied:
+        a, b = block.normals[-2, column], block.normals[-1, column]
+        return math.exp(-(a * a + b * b) / 2)
+    return uniform(block.state)
 
 
 @inner
