@@ -32,7 +32,7 @@ def nearest_modes(
     # What is small beside the shift is found again with a smaller one, free of subtraction.
     while small and shift > floor:
         solve, rounding = resolvent(chain, shift, 1e-10 if monotone else math.inf, backward)
-        theta, found = _dominant(solve, masses, chain.size, small, 1e-12, backward)
+        theta, found = _dominant(solve, masses, chain, small, 1e-12, backward)
         noise = (8 * rounding + 1e-13) / (shift * np.abs(theta) ** 2)
         values = np.concatenate([1 / theta - shift, values[len(theta) :]])
         vectors = np.concatenate([found, vectors[len(theta) :]])
@@ -62,16 +62,17 @@ def lasting_modes(chain: Chain, masses: Array, count: int, rate: float) -> tuple
         return vector
 
     known = masses if chain.conservative else None
-    gains, vectors = _dominant(apply, known, chain.size, count, 1e-4, False)
+    gains, vectors = _dominant(apply, known, chain, count, 1e-4, False)
     vectors = vectors[np.abs(gains) > 1e-6]
     images = np.array([chain.forward @ vector for vector in vectors]).reshape(vectors.shape)
     return -(vectors.conj() * images).sum(axis=1), vectors
 
 
 def _dominant(
-    apply: Apply, masses: Array | None, size: int, count: int, tol: float, backward: bool
+    apply: Apply, masses: Array | None, chain: Chain, count: int, tol: float, backward: bool
 ) -> tuple[Array, Array]:
     """The largest eigenpairs, with whole conjugate pairs, beside the stationary one."""
+    size, active = chain.size, chain.bands[0] != 0
 
     def without(vector: Array) -> Array:
         if masses is None:
@@ -79,7 +80,7 @@ def _dominant(
         return np.asarray(vector - (masses @ vector if backward else vector.sum() * masses))
 
     def deflated(vector: Array) -> Array:
-        return without(apply(without(vector)))
+        return np.asarray(active * without(apply(without(active * vector))))
 
     if size <= max(_DENSE, 3 * count):
         values, vectors = np.linalg.eig(np.array([deflated(unit) for unit in np.eye(size)]).T)

@@ -90,13 +90,16 @@ def reversible_modes(
     """
     root = unit_root(log_masses)
     known = root[None, :][: int(chain.conservative)]
-    if is_tridiagonal(chain):
+    if is_tridiagonal(chain) and chain.bands[0].all():
         return _bisected(chain, len(known), count)
     start = np.random.default_rng(0).standard_normal((count, chain.size))
     if guess is not None:
         # A little noise, so that no symmetry of the guess hides a mode.
         start[: len(guess.values)] *= 1e-4 / math.sqrt(chain.size)
         start[: len(guess.values)] += guess.vectors[:count]
+    # Cells beyond a curved wall have no rates, and no mode may enter them.
+    active = chain.bands[0] != 0
+    start, known = start * active, known * active
     tols = np.append(np.full(count - 1, tol), 1e-2 if scout else tol)
     if chain.dimension > 2 and chain.size > 1500:
         modes = _filtered(chain, known, start, scale, tols)
@@ -240,7 +243,7 @@ def _filtered(chain: Chain, known: Array, start: Array, scale: float, tols: Arra
         if len(modes.values) > count + 32:
             return Modes(modes.values, modes.vectors, modes.values).first(count)
         more = np.random.default_rng(len(modes.values)).standard_normal(modes.vectors.shape)
-        modes = Modes(modes.values, np.concatenate([modes.vectors, more]), modes.errors)
+        modes = Modes(modes.values, np.concatenate([modes.vectors, more * (chain.bands[0] != 0)]), modes.errors)
 
 
 def _rayleigh_ritz(chain: Chain, vectors: Array, separation: float) -> Modes:

@@ -140,7 +140,7 @@ class Circulation(Search):
                 break
             count = count * 3 // 2
         volumes = level.grid.volumes.ravel()
-        masses = masses / np.sqrt(np.abs(masses) ** 2 @ (volumes.sum() / volumes))[:, None]
+        masses = masses / np.sqrt(np.abs(masses) ** 2 @ (volumes.sum() / np.where(volumes, volumes, np.inf)))[:, None]
         functions = dual.vectors[_matched(values, dual.values)]
         functions = np.linalg.solve(functions @ masses.T, functions)
         if level.masses is None:

@@ -7,40 +7,30 @@ import math
 import numpy as np
 
 from fokkerplanck.discretisation.generator import Generator
-from fokkerplanck.problem import Points
-from fokkerplanck.problem.dynamics import derivative
-from fokkerplanck.spectral.outskirts import slope_of
+from fokkerplanck.spectral.curvature import curvature_round
+from fokkerplanck.spectral.iterated import columns, drift_vector, jacobian
 from fokkerplanck.spectral.search import Search
-from grids import Array, Grid, Layout, gauss
+from grids import Layout
 
 
 def bakry_emery(search: Search, layout: Layout) -> float:
-    """1/α for the least curvature α that a fine sampling finds; `inf` unless it is positive."""
-    problem, outskirts = search.problem, search.outskirts
-    if problem.box.periodic or any(g.breaks for g in layout.gradings):
+    """1/α for the curvature α; `inf` unless that is positive."""
+    problem, softest = search.problem, search.outskirts.stiffness[0]
+    if problem.box.periodic or (problem.inside and problem.dynamics.varying):
         return math.inf
-    if problem.box.dimension == 1 and search.reversible:
-        axis = layout.grid(128).axes[0]
-        slope = slope_of(problem, axis.centres, axis.widths / 50)[0]
-        lengths = _lengths(search, axis.centres)
-        samples = [np.diff(slope) / lengths]
-        samples += [np.diff(ray.slope) / np.diff(ray.y) for ray in outskirts.rays]
-    elif problem.dynamics.varying:
-        return math.inf
-    else:
-        grid = layout.grid(16 if problem.box.dimension == 2 else 6)
-        matrices = np.array([_jacobians(search, grid, zoom) for zoom in (1.0, 4.0, 32.0, 1e3)])
-        sound = np.isfinite(matrices).all(axis=(-1, -2))
-        if not search.reversible:
-            # With a linear drift the law is Gaussian, and as curved everywhere as in its tails.
-            change = np.ptp(matrices[sound], axis=0).max() / np.abs(matrices[sound]).max()
-            gaussian = change < 1e-8 and 0 < outskirts.stiffness[0] < math.inf
-            return 1 / outskirts.stiffness[0] if gaussian else math.inf
-        values = np.full(sound.shape, np.inf)
-        values[sound] = np.linalg.eigvals(matrices[sound]).real.min(axis=1)
-        samples = list(values)
-    least = min(outskirts.stiffness[0], *map(_least, samples))
+    if not search.reversible and 0 < softest < math.inf and _linear(search, layout):
+        # The law is Gaussian, and as curved everywhere as in its tails.
+        return 1 / softest
+    alpha = curvature_round(problem, layout, floor=0.0)
+    least = alpha - (alpha.error or 0.0)
     return 1 / least if least > 0 else math.inf
+
+
+def _linear(search: Search, layout: Layout) -> bool:
+    grid, dynamics = layout.grid(8), search.problem.dynamics
+    x, steps = columns(grid.points), columns(grid.widths)
+    slopes = jacobian(lambda y: drift_vector(dynamics, y, steps), x, steps)
+    return bool(np.ptp(slopes, axis=-1).max() < 1e-8 * np.abs(slopes).max())
 
 
 def barthe_roberto(generator: Generator) -> float:
@@ -64,36 +54,3 @@ def barthe_roberto(generator: Generator) -> float:
     return 2 * largest
 
 
-def _lengths(search: Search, x: Array) -> Array:
-    """∫dx/√D between neighbours."""
-    nodes, weights = gauss(6)
-    places = x[:-1, None] + np.diff(x)[:, None] * nodes
-    spread = search.problem.dynamics.diffusivities([places], 0.0)[0]
-    return np.asarray(np.diff(x) * (weights / np.sqrt(spread)).sum(axis=1))
-
-
-def _jacobians(search: Search, grid: Grid, zoom: float) -> Array:
-    """Minus the drift's Jacobian, which is D∇²U for a gradient, on the cells blown up by `zoom`."""
-    problem, points, steps = search.problem, [], []
-    for x, (lower, upper) in zip(grid.points, problem.box.bounds, strict=True):
-        x = x.mean() + zoom * (x - x.mean())
-        step = min(np.ptp(x), upper - lower) * 1e-3
-        points.append(x.clip(lower + 3 * step, upper - 3 * step))
-        steps.append(np.array(step))
-
-    def pull(x: Points) -> Array:
-        parts = problem.dynamics.drift(x, 0.0, steps, checked=False)
-        return -np.stack([np.broadcast_to(part, grid.shape) for part in parts])
-
-    with np.errstate(all="ignore"):
-        columns = np.array([derivative(pull, points, a, step) for a, step in enumerate(steps)])
-    return np.moveaxis(columns, (0, 1), (-1, -2))
-
-
-def _least(samples: Array) -> float:
-    """The least of a smooth function's samples, less what it may dip between them."""
-    index = np.unravel_index(samples.argmin(), samples.shape)
-    if not math.isfinite(least := float(samples[index])):
-        return math.inf if least > 0 else 0.0
-    around = samples[tuple(slice(max(int(i) - 1, 0), i + 2) for i in index)]
-    return least - (float(around[np.isfinite(around)].max()) - least) / 4

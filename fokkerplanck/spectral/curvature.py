@@ -14,7 +14,7 @@ from fokkerplanck.questions.solver import Solver
 from fokkerplanck.refinement.spans import spans_of
 from fokkerplanck.refinement.survey import EscapeError, fitted
 from fokkerplanck.results.estimate import Estimate
-from fokkerplanck.spectral.iterated import least_curvature, wall_bend
+from fokkerplanck.spectral.iterated import columns, least_curvature, wall_bend
 from fokkerplanck.spectral.measures import read_measure
 from fokkerplanck.spectral.search import Search, peaks_of
 from fokkerplanck.spectral.symmetric_part import noiseless_coordinate
@@ -58,18 +58,20 @@ def curvature(p: Any, *, support: Any = None) -> Estimate:
     return curvature_round(solver.problem, layout)
 
 
-def curvature_round(problem: Problem, layout: Layout) -> Estimate:
-    """The search, from cells that hold the mass."""
+def curvature_round(problem: Problem, layout: Layout, floor: float = -math.inf) -> Estimate:
+    """The search, from cells that hold the mass. It gives up once it is below `floor`."""
     d, bounds = len(layout.gradings), np.array(problem.box.bounds)
     level = round((_NEAR.get(d, 9) ** d / layout.size(1)) ** (1 / d))
     grid = replace(layout, region=None).grid(max(level, 1))
-    x, cell = (np.reshape(np.broadcast_arrays(*v), (d, -1)) for v in (grid.points, grid.widths))
+    x, cell = columns(grid.points), columns(grid.widths)
     ends, finest = np.array(grid.box.bounds), np.median(cell, axis=1, keepdims=True)
     within = problem.contains(x)
-    problem.dynamics.drift(x[:, within], 0.0, cell[:, within] / 4)
+    problem.dynamics.drift(x[:, within], 0.0, cell[:, within] * 1e-3)
     if not _convex(problem, x, cell):
         return _FLOOR
     near = _bound(problem, x, cell / _ROOM)
+    if near.min() < floor:
+        return _FLOOR
     starts = [(x[:, k], cell[:, k]) for k in peaks_of(-near.reshape(grid.shape), 0.0)[:6]]
     wider = ends.mean(axis=1)[:, None] + np.diff(ends) * _ZOOMS[:, None, None] * [-0.5, 0.5]
     views = np.unique(wider.clip(bounds[:, :1], bounds[:, 1:]), axis=0)
@@ -90,8 +92,9 @@ def curvature_round(problem: Problem, layout: Layout) -> Estimate:
     ):
         return _FLOOR
     scale = 100 * float((problem.dynamics.diffusivities(x, 0.0) / np.diff(ends) ** 2).mean(1).min())
-    points, steps = _descend(problem, *np.transpose(starts, (1, 2, 0)), scale)
-    found = [_limit(problem, *pair) for pair in zip(points.T, steps.T, strict=True)]
+    points, steps = np.transpose(starts, (1, 2, 0))
+    points, steps = _descend(problem, points, steps, scale)
+    found = [_limit(problem, *pair, scale) for pair in zip(points.T, steps.T, strict=True)]
     value, error = min(found, key=sum)
     if value == -math.inf:
         return _FLOOR
@@ -172,7 +175,7 @@ def _descend(problem: Problem, x: Array, spacing: Array, scale: float) -> tuple[
     return x, steps
 
 
-def _limit(problem: Problem, x: Array, step: Array) -> tuple[float, float]:
+def _limit(problem: Problem, x: Array, step: Array, scale: float) -> tuple[float, float]:
     """The curvature at one point, extrapolated to a step of 0, and its error."""
     x, step, d = x[:, None], step[:, None], len(x)
     walls = _clear(problem, x, 3 * step) - x
@@ -198,5 +201,5 @@ def _limit(problem: Problem, x: Array, step: Array) -> tuple[float, float]:
         )
         gentle, steep = np.sort(np.abs(around[:-1] - around[-1]).reshape(2, d), axis=0)
         lopsided = (steep > 3 * gentle) | (around[:-1] < around[-1]).reshape(2, d).any(axis=0)
-        misses = np.where(lopsided, 4 * gentle, gentle**2 / (abs(value) + gentle + 1e-300))
+        misses = np.where(lopsided, 4 * gentle, gentle**2 / (abs(value) + scale))
     return value, error + float(misses[walls[:, 0] == 0].sum())

@@ -16,7 +16,7 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.chain import EPSILON
 from fokkerplanck.linalg.eigen import chain_of, edges_of, symmetric_resolvent, unit_root
 from fokkerplanck.linalg.resolvent import factorable
-from grids import Array
+from grids import Array, Layout
 
 FLAT = 2e-5  # the angle below which f counts as constant
 _MEMORY = 12  # of L-BFGS
@@ -33,12 +33,18 @@ class Summit:
 
 
 class EntropyRatio:
-    """The ratio for one reversible generator whose gap is about `gap`."""
+    """The ratio for one reversible generator whose gap is about `gap`.
 
-    def __init__(self, generator: Generator, gap: float) -> None:
+    `own_cells` says that they are the user's, so that they have no breaks.
+    """
+
+    def __init__(self, generator: Generator, gap: float, own_cells: bool = False) -> None:
         self.grid, self.gap = generator.grid, gap
         logs = generator.log_masses
-        self.logs, self.root = logs - np.logaddexp.reduce(logs), unit_root(logs)
+        self.active, self.root = generator.chain.bands[0] != 0, unit_root(logs)
+        self.logs = np.where(self.active, logs - np.logaddexp.reduce(logs), -1e300)
+        self.density = self.logs - np.log(np.where(self.active, self.grid.volumes.ravel(), 1))
+        self.root *= self.active
         self.i, self.j, ahead, back = edges_of(generator.chain)
         if min(ahead.min(), back.min()) < 0:
             raise AccuracyError(
@@ -50,24 +56,23 @@ class EntropyRatio:
                 f"the log-Sobolev search must factorise the generator, and {self.grid.size:,} "
                 "cells are too many for that. Pass a larger tol."
             )
-        gain = self._gain()
+        gain = self._gain(own_cells)
         chain = chain_of(generator.chain, self.i, self.j, ahead * gain, back * gain)
         self.ahead, self.back = np.sqrt(ahead * gain), np.sqrt(back * gain)
         self.smooth = symmetric_resolvent(chain, self.root, gap, 1e-3)[0]
         # Rounding in w has an energy of its own, which matters beside a tiny gap.
         self.noise = 4 * EPSILON**2 * float(self.root**2 @ -chain.bands[0]) / gap
 
-    def _gain(self) -> Array:
+    def _gain(self, own_cells: bool) -> Array:
         """From fitted conductances to the geometric mean of the densities.
 
         The fitted chain's own constant is too large where the density falls steeply.
         """
-        density = self.logs - np.log(self.grid.volumes).ravel()
-        half = np.abs(density[self.i] - density[self.j]).clip(1e-9, 30) / 2
-        cells = np.unravel_index(self.i, self.grid.shape), np.unravel_index(self.j, self.grid.shape)
-        for axis, here, there in zip(self.grid.axes, *cells, strict=True):
-            piece = np.searchsorted(axis.seams, np.arange(axis.size), side="right")
-            half[piece[here] != piece[there]] = 1e-9
+        half = np.abs(self.density[self.i] - self.density[self.j]).clip(1e-9, 30) / 2
+        for a, grading in enumerate(() if own_cells else Layout.of(self.grid).gradings):
+            x = np.broadcast_to(self.grid.points[a], self.grid.shape)
+            piece = np.searchsorted(grading.breaks, x.ravel())
+            half[piece[self.i] != piece[self.j]] = 1e-9
         return np.asarray(np.sinh(half) / half)
 
     def vector(self, summit: Summit) -> Array:
@@ -85,7 +90,7 @@ class EntropyRatio:
     def step_into(self, cells: Array | int) -> tuple[float, Array]:
         """The start for which f rises towards some cells, and stays high beyond them."""
         spike = np.zeros(len(self.root))
-        spike[cells] = self.root[cells] / self.root[cells].max()
+        spike[cells] = self.root[cells] / (self.root[cells].max() + 1e-300)
         image = self.smooth(spike)
         image = image / image.max() if image.max() > 0 else spike
         # From a saddle the step spreads to both sides alike, and next to nothing is left of it.
@@ -152,7 +157,7 @@ class EntropyRatio:
         return move
 
     def _across(self, vector: Array) -> Array:
-        return np.asarray(vector - (vector @ self.root) * self.root)
+        return np.asarray(vector * self.active - (vector @ self.root) * self.root)
 
     def _log_ratio(self, point: Array) -> tuple[float, Array, float]:
         """At (w, θ), where w need not have length 1: the log, its gradient, and E(w, w)."""

@@ -39,16 +39,20 @@ def summits_of(ratio: EntropyRatio, modes: Array) -> list[Summit]:
     shape = ratio.grid.shape
     lines = [np.unique(np.linspace(0, n - 1, _STARTS.get(len(shape), 3)).round()) for n in shape]
     cells = np.ravel_multi_index(np.ix_(*(line.astype(int) for line in lines)), shape)
-    scores = np.reshape([ratio.ratio(*ratio.step_into(c)) for c in cells.ravel()], cells.shape)
-    wells = peaks_of(ratio.logs.reshape(shape) - np.log(ratio.grid.volumes))
+    scores = np.reshape(
+        [ratio.ratio(*ratio.step_into(int(c))) if ratio.active[c] else -1 for c in cells.ravel()],
+        cells.shape,
+    )
+    wells = peaks_of(ratio.density.reshape(shape))
     chosen = {*cells.ravel()[peaks_of(scores)[:6]], *wells[:8], *wells[-8:]}
     starts = [(0.4, sign * mode) for mode in modes for sign in (1, -1)]
-    starts += map(ratio.step_into, sorted(chosen))
+    starts += map(ratio.step_into, sorted(cell for cell in chosen if ratio.active[cell]))
     # A step towards one cell pays for its slopes along every axis; one towards a slab does not.
     numbers = np.arange(ratio.grid.size).reshape(shape)
     for a, line in enumerate(lines if len(shape) > 1 else []):
-        slabs = [ratio.step_into(numbers.take(int(i), a).ravel()) for i in line]
-        starts += [slabs[k] for k in peaks_of(np.array([ratio.ratio(*s) for s in slabs]))[:3]]
+        slabs = [numbers.take(int(i), a).ravel() for i in line]
+        steps = [ratio.step_into(slab) for slab in slabs if ratio.active[slab].any()]
+        starts += [steps[k] for k in peaks_of(np.array([ratio.ratio(*s) for s in steps]))[:3]]
     found: list[Summit] = []
     for summit in sorted(
         (ratio.climb(*start, 1e-5, 60) for start in starts), key=lambda s: -s.ratio
@@ -60,7 +64,7 @@ def summits_of(ratio: EntropyRatio, modes: Array) -> list[Summit]:
 
 def witness_of(ratio: EntropyRatio, summit: Summit, search: Search) -> Field:
     vector = ratio.vector(summit)
-    values = np.abs(vector / ratio.root).reshape(ratio.grid.shape)
+    values = np.abs(vector / (ratio.root + 1e-300)).reshape(ratio.grid.shape)
     if (outer := outer_cells(ratio.root, vector)).any():
         from scipy.ndimage import distance_transform_edt
 
@@ -72,7 +76,7 @@ def witness_of(ratio: EntropyRatio, summit: Summit, search: Search) -> Field:
 
 def on_grid(generator: Generator, search: Search) -> Extremal:
     level = search.modes(generator, generator.grid.dimension + 1, 1e-8)
-    ratio = EntropyRatio(level.generator, float(level.modes.values[0]))
+    ratio = EntropyRatio(level.generator, float(level.modes.values[0]), own_cells=True)
     rough = summits_of(ratio, level.modes.vectors)[:3]
     climbs = [ratio.climb(s.angle, s.direction, search.solver.grid_tol, 400) for s in rough]
     best = max(climbs, key=lambda summit: summit.ratio)
@@ -106,7 +110,8 @@ class Hunt:
         self.ratio = ratio = EntropyRatio(generator, self.gap)
         found = summits_of(ratio, level.modes.vectors)
         best = max(found[0].ratio, self.floor)
-        self.summits, weights, spans = [], [], search.spans()
+        self.summits, spans = [], search.spans()
+        weights: list[Array] = []
         for span, edges in zip(spans, grid.edges, strict=True):
             span.ends = edges[[0, -1]].tolist()
         for summit in (s for s in found if s.ratio > _RIVALS * best):
@@ -192,6 +197,6 @@ class Hunt:
 def _promise(ray: Ray, ratio: EntropyRatio, constant: float) -> Array:
     """The ratio U / (U'²/2) of a bump at each place, with the width that suits `constant`."""
     axis = ratio.grid.axes[0]
-    first = np.interp(ray.x[0], axis.centres, ratio.logs - np.log(axis.volumes))
+    first = np.interp(ray.x[0], axis.centres, ratio.density)
     level = ray.level - first - math.log(2 * math.pi * constant * ray.spread[0]) / 2 - 0.05
     return np.asarray(2 * np.maximum(level, 0) / np.maximum(ray.slope**2, 1e-100 / constant))

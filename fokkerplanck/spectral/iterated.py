@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from fokkerplanck.linalg.chain import EPSILON
+from fokkerplanck.problem import Points
 from fokkerplanck.problem.dynamics import Dynamics, LangevinDynamics, derivative
 from grids import Array
 
@@ -20,6 +22,15 @@ def jacobian(function: Function, x: Array, steps: Array) -> Array:
     )
 
 
+def columns(points: Points) -> Array:
+    """Coordinates that broadcast together, as (d, n)."""
+    return np.reshape(np.broadcast_arrays(*points), (len(points), -1))
+
+
+def drift_vector(dynamics: Dynamics, x: Array, steps: Array) -> Array:
+    return columns([*dynamics.drift(x, 0.0, steps, checked=False), x[0]])[:-1]
+
+
 def diffusion_matrix(dynamics: Dynamics, x: Array) -> Array:
     """D, as (d, d, n)."""
     values = dynamics.diffusion(x, 0.0, checked=False)
@@ -30,11 +41,7 @@ def diffusion_matrix(dynamics: Dynamics, x: Array) -> Array:
 
 def least_curvature(dynamics: Dynamics, x: Array, steps: Array) -> tuple[Array, Array]:
     """The curvature, and its rounding error; both are `inf` where a formula fails."""
-
-    def drift(y: Array) -> Array:
-        parts = dynamics.drift(y, 0.0, steps, checked=False)
-        return np.array(np.broadcast_arrays(*parts, y[0])[:-1])
-
+    drift = partial(drift_vector, dynamics, steps=steps)
     with np.errstate(all="ignore"):
         spread, speed = diffusion_matrix(dynamics, x), drift(x)
         slopes = jacobian(drift, x, steps)

@@ -59,7 +59,7 @@ def _within(box: Box, support: Any) -> Box:
         if not bounds[name][0] < bounds[name][1]:
             raise ValueError(f"support={support!r:.80} holds none of a law that lives on {box}")
         whole += [name] * (bounds[name] == own and name in box.periodic)
-    return Box(bounds, periodic=whole)
+    return Box(bounds, periodic=whole, inside=box.inside)
 
 
 def _of_density(density: Density, support: Any, smooth: bool) -> Measure:
@@ -67,8 +67,9 @@ def _of_density(density: Density, support: Any, smooth: bool) -> Measure:
     if profile.atom:
         raise ValueError("all the mass is at one point, so there is no density")
     if profile.exact:
-        box = profile.tails.support if isinstance(profile.tails, Law) else profile.domain
-        return _gibbs(profile.exact, _within(box, support))
+        if isinstance(law := profile.tails, Law):
+            return _gibbs(law.log_function, _within(law.support, support))
+        return _gibbs(profile.exact, _within(profile.domain, support))
     box = _within(profile.domain, support)
     if isinstance(profile.origin, StationaryOrigin) and (found := _of_drift(density, box)):
         return found
@@ -120,6 +121,6 @@ def _of_drift(density: Density, box: Box) -> Measure | None:
         drift = dynamics.drift(x, 0.0, steps, checked=False)
         parts = dynamics.divergence(x, 0.0, steps, checked=False)
         spread = dynamics.diffusivities(x, 0.0, checked=False)
-        return [(a - b) / c for a, b, c in zip(drift, parts, spread, strict=True)]
+        return [(a - b) / c + 0 * x[0] for a, b, c in zip(drift, parts, spread, strict=True)]
 
     return Measure(Problem(SDE(score, diffusion=1), box, breaks=problem.breaks), "|∇f|²", 1e-9)

@@ -53,7 +53,8 @@ def mode_fields(rates: Rates) -> tuple[tuple[Field, ...], tuple[Field, ...]]:
 
     def fields(which: int) -> tuple[Field, ...]:
         def values_on(grid: Grid) -> Array:
-            return pair_on(grid)[which].reshape(-1, *grid.shape) / grid.volumes**which
+            values = pair_on(grid)[which].reshape(-1, *grid.shape)
+            return grid.densities(values) if which else grid.extend(values)
 
         if solver.grid:
             grid, errors = solver.grid, None

@@ -102,7 +102,7 @@ class Ray:
 
     @cached_property
     def steepness(self) -> Array:
-        return self.slope**2 / 4 + self.killing
+        return np.asarray(self.slope**2 / 4 + self.killing)
 
     @cached_property
     def potential(self) -> Array:
@@ -256,7 +256,8 @@ def _corners(problem: Problem, spans: list[Span]) -> Outskirts:
     points = lattice([span.bounds[0] + np.ptp(span.bounds) * shares for span in spans])
     steps = [np.array(_STEP * np.ptp(span.ends)) for span in spans]
     places = np.array(np.broadcast_arrays(*points)).reshape(len(spans), -1)
-    return Outskirts(places, steepness_of(problem, points, steps).ravel())
+    steepness = np.where(problem.contains(points), steepness_of(problem, points, steps), np.inf)
+    return Outskirts(places, steepness.ravel())
 
 
 def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outskirts:
@@ -282,7 +283,7 @@ def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outsk
             points.append(x)
             steps.append(step)
         values = steepness_of(problem, points, steps)
-        return np.array(points), np.where(problem.box.encloses(points), values, np.inf)
+        return np.array(points), np.where(problem.contains(points), values, np.inf)
 
     def cube(count: int) -> Array:
         return np.array(list(itertools.product(np.linspace(-1, 1, count), repeat=d))).T[:, None]

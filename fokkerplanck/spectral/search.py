@@ -81,11 +81,11 @@ def natural_rate(generator: Generator, masses: Array) -> float:
     """The least Rayleigh quotient of a coordinate: near or above the gap, in any units."""
     grid, rates = generator.grid, []
     weights = masses.reshape(grid.shape) / masses.sum()
-    for a, (x, spread) in enumerate(
-        zip(grid.points, generator.landscape.diffusivities, strict=True)
-    ):
-        variance = (weights * (x - (weights * x).sum()) ** 2).sum() + grid.axes[a].widths.min() ** 2
-        rates.append(float((weights * spread).sum() / variance))
+    for x, spread in zip(grid.points, generator.landscape.diffusivities, strict=True):
+        variance = float((weights * (x - (weights * x).sum()) ** 2).sum())
+        pace = float((weights * spread).sum())
+        # If all the mass is in one cell, it is as fast as that cell's jumps.
+        rates.append(pace and 1 / (variance / pace + 1 / generator.chain.radius))
     return min((rate for rate in rates if rate > 0), default=generator.chain.radius / grid.size)
 
 
@@ -204,6 +204,9 @@ class Search:
 
     def attempt(self, grid: Grid) -> Trial:
         generator = self.generator(grid, self.solver.trial_scheme(grid))
+        if np.count_nonzero(generator.chain.bands[0]) < grid.size / 100:
+            # The region is a speck among these cells, which must first close in on it.
+            return Trial(grid.volumes[None] / grid.volumes.sum())
         self.reference = self.with_spares(generator)
         if self.top_rate > _NEAR_EDGE * self.outskirts.edge[0]:
             raise NearEdgeError
@@ -222,7 +225,7 @@ class Search:
                 span.cover(float(line.min()), float(line.max()), keep=True)
         if self.problem.loses_mass and len(spans) == 1 and self.outskirts.edge[0] < math.inf:
             # No π shows the cells how steep the slope is, and coarse ones would lower the edge.
-            x = np.linspace(*spans[0].ends, 259)[1:-1]
+            x = np.linspace(spans[0].ends[0], spans[0].ends[1], 259)[1:-1]
             slope, spread = slope_of(self.problem, x, np.diff(x[:2]) / 100)
             spans[0].fixed = joined(spans[0].fixed, (x, steep_lengths(slope, spread)))
         return spans

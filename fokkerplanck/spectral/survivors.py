@@ -109,7 +109,7 @@ def _on_box(search: Search) -> Density:
 
     def solve(grid: Grid) -> Rung:
         masses, error = _solved(search, search.generator(grid, scheme))
-        return Rung(grid, masses.reshape(1, *grid.shape) / grid.volumes, unseen=error)
+        return Rung(grid, grid.densities(masses.reshape(1, *grid.shape)), unseen=error)
 
     def finish(result: Refined) -> Density:
         resolution = Resolution(cells.layout, result.levels, cells.clear)

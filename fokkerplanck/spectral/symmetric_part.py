@@ -92,11 +92,10 @@ def noiseless_coordinate(solver: Solver) -> Callable[..., Any] | None:
 
     def witness(*coordinates: Any) -> Any:
         parts = zip(box.names, box.bounds, read_points(coordinates, box), direction, strict=True)
-        return plain(
-            sum(
-                share * (np.cos(2 * np.pi * x / (high - low)) if name in box.periodic else x)
-                for name, (low, high), x, share in parts
-            )
-        )
+        terms = [
+            share * (np.cos(2 * np.pi * x / (high - low)) if name in box.periodic else x)
+            for name, (low, high), x, share in parts
+        ]
+        return plain(np.sum(terms, axis=0))
 
     return witness

@@ -306,7 +306,6 @@ def test_a_tiny_decay_rate():
         (lambda: fp.quasi_stationary(well(1)), ValueError, "stationary"),
         (lambda: fp.spectral_gap(well(-1)), ValueError, "no stationary law"),
         (lambda: fp.spectral_gap(Problem(SDE(lambda t: t, noise=1), UNIT)), ValueError, "time"),
-        (lambda: fp.spectral_gap(well(1, Box(x=(0, 1), inside=np.cos))), AccuracyError, "inside"),
     ],
 )
 def test_refusals(call, error, message):
