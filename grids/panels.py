@@ -49,15 +49,6 @@ class Panels:
         degrees = np.arange(self.terms.shape[1])[:, None]
         return np.asarray(np.roll(self.terms * degrees, -1, 1) * (2 / self.widths)[:, None, None])
 
-    def integral(self) -> Panels:
-        """The integral from the first edge."""
-        degrees = np.arange(1, self.terms.shape[1] + 1)
-        terms = self.terms * (self.widths[:, None] / (2 * degrees))[..., None]
-        whole = (1 - (-1.0) ** degrees) @ terms
-        constant = whole.cumsum(axis=0) - terms.sum(axis=1)
-        terms = np.concatenate([constant[:, None], terms], axis=1)
-        return Panels(self.edges, terms, (self.misfits * self.widths[:, None]).cumsum(axis=0))
-
 
 def fit_panels(
     function: Callable[[Array], Array],

@@ -179,11 +179,11 @@ def _record(
     values: Array,
     doubts: Array,
     within: Array,
+    before: Array,
     record: Array,
 ) -> None:
-    """Fill in the terms, and last the error, of the mass, each sink's flux and the supply."""
+    """Fill in the terms, and last the error, of each account. `before` is the last record."""
     record[:] = 0.0
-    record[-1, 0] = _size(doubts[0])
     for j in range(STAGES + 1):
         for row in range(1, rates.shape[1]):
             if 2 <= row < 2 + sinks:
@@ -191,12 +191,21 @@ def _record(
             else:
                 value = (values[j] if row == 1 else rates[j, row]).sum()
             for k in range(STAGES + 1):
-                record[k, row - 1] += _ANALYSIS[k, j] * value
-    for row in range(2, 2 + sinks):
-        early, late = rates[1, row], rates[STAGES, row]
+                record[k, row + sinks if row > 1 else 0] += _ANALYSIS[k, j] * value
+    record[-1, 0] = _size(doubts[0])
+    for sink in range(sinks):
+        early, late = rates[1, 2 + sink], rates[STAGES, 2 + sink]
         own = max(_dot(early, within), _dot(late, within))
-        record[-1, row - 1] = own + max(_dot(early, doubts[1]), _dot(late, doubts[STAGES]))
+        carried = max(_dot(early, doubts[1]), _dot(late, doubts[STAGES]))
+        record[-1, 2 + sinks + sink] = own + carried
         record[-1, 0] += step * own
+    for total in range(1, sinks + 2):
+        flux = total + sinks + 1
+        record[0, total] = before[:-1, total].sum()
+        for k in range(1, STAGES + 2):
+            record[k, total] = record[k - 1, flux] * step / (2 * k)
+            record[0, total] += record[k, total] * (1 if k % 2 else -1)
+        record[-1, total] = before[-1, total] + step * record[-1, flux] / 2
 
 
 @_compiled  # type: ignore[untyped-decorator]
@@ -215,7 +224,7 @@ def march(
     inverses, work = np.empty((size, STAGES, STAGES)), np.empty((3, size))
     within, lasting = np.empty(size), np.empty(size)
     states, errors = np.zeros((len(times), size)), np.zeros(len(times))
-    ends, records = np.zeros(65), np.empty((64, STAGES + 2, rows - 1))
+    ends, records = np.zeros(65), np.zeros((65, STAGES + 3, 2 * sinks + 3))
     for i in range(size):
         values[0, i] = vector[i]
     now, panel, count, done, wanted, carried = 0.0, 0, 0, 0, np.inf, 0.0
@@ -256,10 +265,10 @@ def march(
             wanted = step * (0.85 * margin if margin > 0.2 else 0.17)
             continue
         wanted = max(step * min(0.88 * margin, 5.0), min(wanted, step * margin) if attempt else 0.0)
-        if count == len(records):
-            ends, records = np.concatenate((ends, ends[1:])), np.concatenate((records, records))
-        _record(rates, sinks, step, values, doubts, within, records[count])
-        records[count, -1, 0] += end
+        if count + 1 == len(records):
+            ends, records = np.concatenate((ends, ends)), np.concatenate((records, records))
+        _record(rates, sinks, step, values, doubts, within, records[count], records[count + 1])
+        records[count + 1, -1, 0] += end
         carried += end
         for k in range(done, reached):
             s = 2 * (times[k] - now) / step - 1
@@ -278,4 +287,4 @@ def march(
         panel += now == upper
         if panel == len(terms):
             break
-    return states, errors, ends[: count + 1], records[:count]
+    return states, errors, ends[: count + 1], records[1 : count + 1]

@@ -46,7 +46,8 @@ def run_line(
 ) -> tuple[Leg, Panels]:
     """The solution at the rising `times`, and through all the time that `rates` cover.
 
-    The second has the mass, the flux into each sink, and that from any source. `tol` is relative
+    The second has the mass, what each sink has taken and the source has put in, and then the rates
+    of these. `tol` is relative
     to the mass and, for the fluxes, to the share of it that is expected to be `passing`. The last
     column of `taken` is what the source has put in.
     """
@@ -58,9 +59,5 @@ def run_line(
     if ends[-1] < rates.edges[-1]:
         raise stalled(ends[-1], rates.edges[-1])
     history = Panels(ends, records[:, :-1], records[:, -1])
-    taken = np.zeros((len(times), sinks + 1))
-    if len(times) and records.shape[2] > 1:
-        totals = history.integral()
-        taken[:, : records.shape[2] - 1] = totals(times)[:, 1:]
-        errors += totals.misfits[history.locate(times), 1:].sum(axis=1) / 4
+    taken = history(times)[:, 1 : sinks + 2] if len(times) else np.zeros((0, sinks + 1))
     return Leg(states, taken, errors, 500 * len(ends) * len(vector)), history

@@ -9,6 +9,8 @@ import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem, check_problem, read_times
+from fokkerplanck.problem.moving import Frame, fix_walls
+from fokkerplanck.questions.frames import Placement, refitted
 from fokkerplanck.questions.pilot import LeakError, Pilot, grid_over
 from fokkerplanck.questions.seeds import Seed
 from fokkerplanck.questions.solver import Course, Solver
@@ -43,6 +45,8 @@ def evolve(
 
     Parameters
     ----------
+    problem
+        In 1D its walls may move, but not meet before the last time.
     start
         A `Point`, a function, a frozen `scipy.stats` law, a `Density`, or None with a source.
     times
@@ -65,7 +69,17 @@ def evolve(
     (0.69699, True)
     """
     asked, origin = read_times(times, t0, start)
-    run = _Run(check_problem(problem), start, asked, origin, tol, resolution)
+    if check_problem(problem, moving=True).box.moving:
+        fixed, frame = fix_walls(problem, origin, float(asked.max()))
+        try:
+            found = evolve(
+                fixed, start, asked, t0=origin, tol=tol, resolution=refitted(resolution, fixed)
+            )
+        except AccuracyError as error:
+            error.best = error.best and _in_place(error.best, frame, problem)
+            raise
+        return _in_place(found, frame, problem)
+    run = _Run(problem, start, asked, origin, tol, resolution)
     if run.solver.grid is None:
         try:
             return run.on_box()
@@ -82,6 +96,13 @@ def evolve(
     errors = [2 * b.mass if b.profile.atom else distance(a.profile, b.profile) for a, b in pairs]
     measured = (replace(a.profile, error=e) for a, e in zip(result, errors, strict=True))
     return replace(result, densities=tuple(map(Density.of, measured)))
+
+
+def _in_place(run: Evolution, frame: Frame, problem: Problem) -> Evolution:
+    """A run between walls that were held still, with each density put back where it belongs."""
+    pairs = zip(run, run.times.tolist(), strict=True)
+    moved = (Placement(frame, t, problem.box.at(t)).of(density.profile) for density, t in pairs)
+    return replace(run, densities=tuple(map(Density.of, moved)))
 
 
 @dataclass(frozen=True)
@@ -219,12 +240,12 @@ class _Run:
             )
             first = self.seed.as_profile(grid, solver.tol, chosen) if self.seed else first
         index = np.searchsorted(self.durations, self.asked - self.t0, side="right")
-        every = [first, *profiles]
+        every = [first or profiles[0], *profiles]
         densities = [
             replace(every[i], time=t) for i, t in zip(index, self.asked.tolist(), strict=True)
-        ]  # type: ignore[type-var]
+        ]
         *left, supplied = np.concatenate([np.zeros((len(flows), 1)), flows], axis=1)[:, index]
         outflow = Outflow({name: np.zeros(len(index)) for name in solver.problem.walls})
         outflow.update(zip(self.sinks, left, strict=True))
         inflow = supplied + sum(outflow[name] for name in solver.returns)
-        return Evolution(tuple(map(Density.of, densities)), self.asked, outflow, inflow, resolution)  # type: ignore[arg-type]
+        return Evolution(tuple(map(Density.of, densities)), self.asked, outflow, inflow, resolution)

@@ -1,0 +1,194 @@
+"""Solving for the survival and the passage densities, to a tolerance."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from fokkerplanck.discretisation.scheme import Scheme
+from fokkerplanck.passage.cells import SMOOTH, pilot_for, plain_cells
+from fokkerplanck.passage.histories import compiled_history, first_edges, fitted_history, quadrature
+from fokkerplanck.questions.pilot import LeakError, Pilot
+from fokkerplanck.questions.seeds import Seed
+from fokkerplanck.questions.solver import Course, Solver
+from fokkerplanck.refinement.accuracy import Accuracy
+from fokkerplanck.refinement.ladder import (
+    Norm,
+    Refined,
+    Resolution,
+    Rung,
+    extrapolation_weights,
+    refine,
+)
+from fokkerplanck.refinement.survey import Survey
+from grids import Array, Grid
+from grids.panels import Panels
+
+Result = TypeVar("Result")
+_CHASE = 600  # cells up to which a rare passage is refined for its own relative accuracy
+
+
+@dataclass(frozen=True, eq=False)
+class Accounts:
+    """The components of a history at some times, one row for each, with their errors."""
+
+    values: Array
+    errors: Array | None = None
+    error: float | None = None
+    resolution: Resolution | None = None
+
+
+class _ForSlopes(Accuracy):
+    @property
+    def time(self) -> float:
+        """A density is the slope of what has left, which magnifies its error."""
+        return max(self.aim / 2000, 1e-13)
+
+
+class Run(Norm):
+    """A passage from `t0`, looked at after the positive `durations`, and the norm of its error."""
+
+    def __init__(
+        self, solver: Solver, seed: Seed, exits: list[str], t0: float, durations: Array
+    ) -> None:
+        self.solver, self.seed, self.exits, self.t0, self.durations = (
+            solver,
+            seed,
+            exits,
+            t0,
+            durations,
+        )
+        self.accuracy, solver.accuracy = solver.accuracy, _ForSlopes(**vars(solver.accuracy))
+        self.span = float(durations.min()) / 2, float(durations.max())
+        self.nodes = self.weights = self.edges = np.zeros(0)
+        self.passing = 1.0  # the share of the mass that leaves, if it is chased
+
+    def on_grid(self, grid: Grid) -> Panels:
+        solver, start = self.solver, self.seed.plain_masses(grid)
+        solver.examine(grid, self.t0, self.span[1])
+        scheme, tol = solver.scheme(grid), solver.grid_tol
+
+        def run(durations: Array) -> Course:
+            return solver.integrate(grid, scheme, start, self.t0, durations, max(tol / 50, 1e-13))
+
+        if any(scheme.noiseless):
+            pilot = Pilot(solver, self.seed, self.t0, np.array(self.span))
+            pilot.trial(grid, solver.trial_scheme(grid), start)
+        return self._compiled(grid, scheme, start, tol) or self._fitted(grid, run, tol)[0]
+
+    def on_box(self, finish: Callable[[Accounts], Result]) -> Result:
+        arguments = self.solver, self.seed, self.t0, self.span
+        if found := plain_cells(*arguments):
+            return self._refine(found, SMOOTH, None, finish)
+        pilot = pilot_for(*arguments)
+        found = pilot.guess()
+        while True:
+            try:
+                return self._refine(found, self.solver.scheme_for(found), pilot, finish)
+            except LeakError:
+                found = pilot.widen()
+
+    def _compiled(self, grid: Grid, scheme: Scheme, start: Array, tol: float) -> Panels | None:
+        line = self.solver.drive(grid, scheme, self.t0, self.span[1]).line_rates(tol)
+        return line and compiled_history(*line, self.exits, start, tol, self.passing)
+
+    def _fitted(self, grid: Grid, run: Callable[[Array], Course], tol: float) -> tuple[Panels, int]:
+        if not self.edges.size:
+            table = self.solver.clock.table(self.solver.problem, grid, self.t0, self.span[1])
+            self.edges = first_edges(self.span, table.stops)
+        history, work = fitted_history(run, self.exits, self.edges, tol * self.seed.mass / 20)
+        self.edges = history.edges
+        return history, work
+
+    def _history(self, grid: Grid, scheme: Scheme, pilot: Pilot | None) -> tuple[Panels, int]:
+        tol, pilots = (
+            self.accuracy.time,
+            [pilot or Pilot(self.solver, self.seed, self.t0, self.durations)],
+        )
+        if grid.dimension == 1 and not pilots[0].tracked:
+            if history := self._compiled(grid, scheme, self.seed.masses(grid), tol):
+                return history, 500 * len(history.edges) * grid.size
+
+        def run(durations: Array) -> Course:
+            # Only the first run on a grid covers the whole time, and counts towards its leaks.
+            flier = pilots[-1]
+            flier.durations, flier.last = durations, None
+            course = flier.rung(grid, scheme)
+            pilots.append(copy.copy(flier))
+            pilots[-1].history = []
+            return course
+
+        return self._fitted(grid, run, tol)
+
+    def _refine(
+        self,
+        found: Survey,
+        scheme: Scheme,
+        pilot: Pilot | None,
+        finish: Callable[[Accounts], Result],
+    ) -> Result:
+        solver, count = self.solver, len(self.exits)
+        histories: list[Panels] = []
+
+        def solve(grid: Grid) -> Rung:
+            history, work = self._history(grid, scheme, pilot)
+            if not histories:
+                self.nodes, self.weights = quadrature(history, self.span)
+            histories.append(history)
+            values, errors = history(self.nodes), history.misfits[history.locate(self.nodes)]
+            passed = float(values[-1, 1 : 1 + count].sum()) / self.seed.mass
+            chased = history.terms.shape[1] < 10 and grid.size < _CHASE and not solver.levels
+            self.passing = min(4 * passed, 1.0) if chased and passed > 1e-100 else 1.0
+            return Rung(grid, None, values.ravel(), errors.ravel(), work)
+
+        def shared(value: Rung) -> Array | float:
+            """What is cut off, or wrong with the start, may leave at any time."""
+            if not (mass := (pilot.cut_error if pilot else 0.0) + self.seed.error):
+                return 0.0
+            values = np.abs(value.numbers.reshape(len(self.nodes), -1))
+            fluxes = values[:, 1 + count :]
+            passed = np.maximum(values[-1, 1 : 1 + count].sum(), 1e-300)
+            return np.asarray(
+                mass * np.hstack([np.ones((len(values), 1 + count)), fluxes / passed]).ravel()
+            )
+
+        def conclude(result: Refined) -> Result:
+            weights = extrapolation_weights(result.levels, scheme.powers)
+            pairs = zip(weights.tolist(), histories, strict=True)
+            values = sum(weight * history(self.durations) for weight, history in pairs if weight)
+            # An estimate passes through zero where the error need not.
+            errors = result.errors.reshape(len(self.nodes), -1)
+            near = np.arange(len(errors)) + np.arange(-3, 3)[:, None]
+            errors = errors.take(near, axis=0, mode="clip").max(axis=0)
+            errors = errors.take(self.nodes.searchsorted(self.durations), axis=0, mode="clip")
+            resolution = Resolution(found.layout, result.levels, found.clear, solver.swift)
+            return finish(
+                Accounts(np.asarray(values), errors, self.total(result.errors), resolution)
+            )
+
+        return refine(
+            solve,
+            conclude,
+            found.layout,
+            self.accuracy,
+            powers=scheme.powers,
+            norm=self,
+            shared=shared,
+            levels=solver.levels,
+        )
+
+    def total(self, errors: Array) -> float:
+        """The L¹ error in time of the densities, or the largest of any mass if that is more."""
+        masses, fluxes = np.split(
+            errors.reshape(len(self.nodes), -1), [1 + len(self.exits)], axis=1
+        )
+        return float(max(masses.max(), (self.weights @ fluxes).sum()))
+
+    def score(self, value: Rung, errors: Array) -> float:
+        fluxes = errors.reshape(len(self.nodes), -1)[:, 1 + len(self.exits) :]
+        rare = float((self.weights @ fluxes).sum()) / self.passing if self.passing < 1 else 0.0
+        return max(self.total(errors), min(rare, 1.0)) / self.seed.mass
