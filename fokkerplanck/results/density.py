@@ -192,7 +192,11 @@ class Density(Storable):
         """A curve in 1D, a colour map in 2D, and the marginals above that."""
         from fokkerplanck.plots.densities import plot_density
 
-        return plot_density(self, ax)
+        return plot_density(self.on_lattice(), ax)
+
+    def on_lattice(self) -> Density:
+        """The same or, if it is on an unstructured mesh, sampled on cells along the axes."""
+        return Density.of(self.profile.on_lattice())
 
     def to_xarray(self) -> Dataset:
         """``density`` at the cell centres, with ``mass``, ``error`` and the cells' ``volume``."""
@@ -209,7 +213,7 @@ class Density(Storable):
 
     def to_fipy(self) -> Any:
         """A FiPy `CellVariable` of the cell means, on the user's mesh or on one like `grid`."""
-        from grids.meshes import to_fipy
+        from grids.fipy_meshes import to_fipy
 
         return to_fipy(self.grid, self.cell_masses)
 

@@ -79,7 +79,7 @@ class Evolution(Sequence[Density], Storable):
         """In 1D a curve for each time. Above that, contours of the first two axes."""
         from fokkerplanck.plots.densities import plot_run
 
-        return plot_run(self.densities, self.times, ax)
+        return plot_run([p.on_lattice() for p in self], self.times, ax)
 
     def animate(
         self, path: str | os.PathLike[str] | None = None, *, fps: float = 12
@@ -90,7 +90,7 @@ class Evolution(Sequence[Density], Storable):
         """
         from fokkerplanck.plots.films import animate_run
 
-        return animate_run(self.densities, self.times, path, fps)
+        return animate_run([p.on_lattice() for p in self], self.times, path, fps)
 
     def to_xarray(self) -> Dataset:
         """``density`` by time and axis, with ``mass``, ``error`` and the flows by time.
@@ -107,7 +107,7 @@ class Evolution(Sequence[Density], Storable):
 
     @classmethod
     def _restore(cls, **state: Any) -> Evolution:
-        return cls(**state | {"outflow": Outflow(state["outflow"])})
+        return cls(outflow=Outflow(state.pop("outflow")), **state)
 
     def __repr__(self) -> str:
         span = f" from {self.times.min():g} to {self.times.max():g}" if len(self) else ""

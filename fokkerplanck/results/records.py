@@ -16,10 +16,11 @@ from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.profile import Profile
 from fokkerplanck.results.storable import Storable
 from fokkerplanck.results.tables import Sampled, Table, Tabulator, Wall
-from grids import Array, Axis, Box, CutGrid, GradedAxis, Grading, Grid, Layout, Region
+from grids import Array, Axis, Box, CutGrid, GradedAxis, Grading, Grid, Layout, Mesh, Region
+from grids.axis import RadialAxis
 
 # What results are made of. Their names, and those of their fields, are part of the file format.
-_GEOMETRY = Axis, GradedAxis, Grading, Layout, Resolution, Region, Box, Grid, CutGrid
+_GEOMETRY = Axis, GradedAxis, RadialAxis, Grading, Layout, Resolution, Region, Box, Grid, CutGrid
 PARTS = {kind.__name__: kind for kind in (*_GEOMETRY, Profile, Sampled, Table, Wall)}
 
 
@@ -53,6 +54,10 @@ def encode(result: Storable) -> Dataset:
             return type(value).__name__, value._state()
         if isinstance(value, Mapping):
             return "dict", value
+        if isinstance(value, Mesh):
+            return "Mesh", value.arrays()
+        if getattr(value, "__func__", None) is Mesh.depth:
+            return "Mesh.depth", {"mesh": value.__self__}
         if isinstance(value, Estimate):
             return "Estimate", {"value": value.value, "error": value.error}
         if type(value) not in PARTS.values():

@@ -56,7 +56,7 @@ class Spectrum(Storable):
         return plot_spectrum(self.eigenvalues, self.errors, ax)
 
     def to_xarray(self) -> Dataset:
-        """``eigenvalue`` and ``error`` by mode, and the ``right`` and ``left`` modes by axis too."""
+        """``eigenvalue`` and ``error`` by mode, and the ``right`` and ``left`` modes on cells."""
         grid, count = self.right[-1].grid, len(self.eigenvalues)
         sides = {"right": self.right, "left": self.left}
         modes = {side: [mode.trusted_on(grid) for mode in sides[side]] for side in sides}
@@ -69,7 +69,8 @@ class Spectrum(Storable):
 
     @classmethod
     def _restore(cls, **state: Any) -> Spectrum:
-        return cls(**state | {"find_modes": lambda: state["find_modes"]})
+        modes = state.pop("find_modes")
+        return cls(**state, find_modes=lambda: modes)
 
     def __repr__(self) -> str:
         errors = [None] * len(self.eigenvalues) if self.errors is None else self.errors

@@ -11,8 +11,8 @@ import numpy as np
 
 from fokkerplanck.problem.problem import region_of
 from fokkerplanck.results.fields import Field, clipped
-from fokkerplanck.results.profile import PointFunction, Profile
-from grids import Array, Box, CutGrid, Grading, Grid, Layout, Region, lattice, outer
+from fokkerplanck.results.profile import PointFunction, Profile, subdivided
+from grids import Array, Box, CutGrid, Grading, Grid, Layout, Mesh, Region, lattice, outer
 from grids.interpolation import cell_rule, interpolate
 
 _WALL_CELLS = {1: 4_000, 2: 100_000}  # in the table of a curved wall; 300,000 from 3D up
@@ -125,7 +125,7 @@ class Tabulator:
         kept = replace(field, domain=domain, region=region, beyond=None, exact=None)
         if not field.exact or field.error is None:
             return kept
-        points = clipped(lattice([cell_rule(axis, 2)[0] for axis in grid.axes]), region)
+        points = clipped(subdivided(grid, grid, 1e5).points, region)
         miss = np.nanmax(np.abs(kept.held(*points) - field.held(*points)))
         return replace(kept, error=_grown(field.error, 2 * float(miss) / (field.scale or 1.0)))
 
@@ -137,6 +137,8 @@ def _grown(error: float | None, loss: float) -> float | None:
 
 def _box(box: Box, grid: Grid) -> Box:
     """The same box, with its curved wall known where the cells are."""
+    if isinstance(grid, Mesh):
+        return box
     region, wall = region_of(box), None
     if region:
         even = (Grading(axis.name, *axis.edges[[0, -1]]) for axis in grid.axes)

@@ -15,7 +15,7 @@ import fokkerplanck
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.records import PARTS
 from fokkerplanck.results.storable import FORMAT, VERSION
-from grids import Array, Box, Grid
+from grids import Array, Box, Grid, Mesh
 
 # With `PARTS`, all that a file can ask for. Nothing that it names is imported or run.
 RESULTS = (
@@ -92,6 +92,10 @@ def _build(kind: str, state: dict[str, Any], arrays: Array) -> Any:
         return state
     if kind == "Estimate":
         return Estimate(state["value"], state["error"])
+    if kind == "Mesh":
+        return Mesh.from_arrays(state)
+    if kind == "Mesh.depth":
+        return state["mesh"].depth
     if kind in RESULTS:
         return getattr(fokkerplanck, kind)._restore(**state)
     if kind not in PARTS:

@@ -93,6 +93,24 @@ def test_a_run_keeps_its_start_and_outflows_and_opens_in_xarray(again, tmp_path)
     assert repeated[0].grid == before[0].grid
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_results_on_triangles_and_on_a_radius(again):
+    import fipy
+
+    turned = fipy.Tri2D(dx=0.25, dy=0.25, nx=4, ny=4)
+    vertices = np.array([[0.8, -0.6], [0.6, 0.8]]) @ turned.vertexCoords
+    mesh = fipy.meshes.mesh2D.Mesh2D(vertices, turned.faceVertexIDs, turned.cellFaceIDs)
+    for cells, point in (mesh, (0.1, 0.7)), (fipy.CylindricalGrid1D(nx=9, dx=0.1), (0.4,)):
+        problem = fp.Problem(SPRING, cells)
+        run = fp.evolve(problem, fp.Point(*point), [0.1, 0.2])
+        loaded = again(run)
+        assert loaded[0].pdf(*point) == run[0].pdf(*point)
+        onward = fp.evolve(problem, loaded[0], [0.2])[0]
+        np.testing.assert_allclose(onward.values, run[1].values, atol=1e-5)
+        data = loaded.to_xarray().isel(time=0)
+        assert (data.density * data.volume).sum() == pytest.approx(1)
+
+
 def test_fields(again):
     fields = again(fp.expectation(OU, lambda x: x, [0, 1]))
     assert [field(0.7) for field in fields] == pytest.approx([0.7, 0.7 / np.e], abs=1e-5)
