@@ -41,8 +41,16 @@ class Panels:
         """The components at flat `x`, in one row for each point."""
         index = self.locate(x)
         s = 2 * (x - self.edges[index]) / self.widths[index] - 1
-        powers = np.vander(s, self.terms.shape[1], increasing=True)
-        return np.asarray((powers[:, None] @ self.terms[index])[:, 0])
+        powers = np.ones((self.terms.shape[1], len(s)))
+        if len(s) < 200:
+            powers[1:] = s
+            powers.cumprod(axis=0, out=powers)
+        else:
+            for k in range(1, len(powers)):
+                np.multiply(powers[k - 1], s, out=powers[k])
+        if len(self.terms) == 1:
+            return np.asarray(powers.T @ self.terms[0])
+        return np.asarray((powers.T.copy()[:, None] @ self.terms.take(index, axis=0))[:, 0])
 
     def slopes(self) -> Array:
         """The terms of the derivative."""

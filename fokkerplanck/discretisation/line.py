@@ -15,8 +15,9 @@ import numpy as np
 from fokkerplanck.discretisation.fluxes import bernoulli
 from fokkerplanck.discretisation.generator import cut_name
 from fokkerplanck.discretisation.scheme import Scheme
-from fokkerplanck.problem import Coefficient, Points, Problem, Robin
+from fokkerplanck.problem import Absorbing, Coefficient, Points, Problem, Robin
 from fokkerplanck.problem.dynamics import Dynamics, LangevinDynamics
+from fokkerplanck.problem.tables import tabulate
 from grids import Array, GradedAxis, Grid, gauss
 
 
@@ -46,9 +47,10 @@ class Line:
             if axis.edges[end] != problem.box.bounds[0][end]:
                 if self.open_cuts:
                     found[cut_name(axis.name, -end)] = end, np.inf
-            elif axis.name + sign in problem.open_walls:
-                wall = problem.walls[axis.name + sign]
-                found[axis.name + sign] = end, wall.k if isinstance(wall, Robin) else np.inf
+            elif isinstance(wall := problem.walls[axis.name + sign], Absorbing):
+                found[axis.name + sign] = end, np.inf
+            elif isinstance(wall, Robin) and wall.k:
+                found[axis.name + sign] = end, wall.k
         return found
 
     @property
@@ -136,7 +138,4 @@ class _Table:
         return self.coefficient.shape
 
     def __call__(self, points: Points, t: float = 0.0, *, checked: bool = False) -> Array:
-        if not self.coefficient.temporal:
-            return self.coefficient(points, checked=False)[..., None, :]
-        values = self.coefficient.history(points, self.times)
-        return np.moveaxis(values.reshape(len(self.times), *self.shape, -1), 0, -2)
+        return tabulate(self.coefficient, points, self.times)

@@ -12,8 +12,8 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.passage.chances import Chances
 from fokkerplanck.passage.histories import quadrature
 from fokkerplanck.passage.result import FirstPassage
-from fokkerplanck.passage.run import Accounts, Run
-from fokkerplanck.problem import Absorbing, Problem, check_problem, read_times
+from fokkerplanck.passage.run import Accounts, LineSolver, Run
+from fokkerplanck.problem import Absorbing, Box, Problem, check_problem, read_times
 from fokkerplanck.problem.moving import fix_walls
 from fokkerplanck.questions.frames import refitted
 from fokkerplanck.questions.seeds import Seed
@@ -75,7 +75,8 @@ def first_passage(
     if problem.box.moving:
         fixed, frame = fix_walls(problem, origin, end, may_meet=True)
         end = frame.end
-    solver = Solver(fixed, tol, refitted(resolution, fixed), [origin])
+    kind = LineSolver if fixed.box.dimension == 1 and isinstance(fixed.domain, Box) else Solver
+    solver = kind(fixed, tol, refitted(resolution, fixed), [origin])
     seed = Seed(start, fixed, solver.accuracy)
     _refuse_start_on_wall(fixed, seed, origin)
     later, closed = asked > origin, asked > end

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fokkerplanck.discretisation.scheme import Scheme
+from fokkerplanck.linalg.tridiagonal import run_line
 from fokkerplanck.passage.cells import SMOOTH, pilot_for, plain_cells
 from fokkerplanck.passage.histories import compiled_history, first_edges, fitted_history, quadrature
 from fokkerplanck.questions.pilot import LeakError, Pilot
@@ -49,6 +50,35 @@ class _ForSlopes(Accuracy):
         return max(self.aim / 2000, 1e-13)
 
 
+class LineSolver(Solver):
+    """In 1D, keeps to fluxes between neighbours, so that trials too take the compiled loop."""
+
+    def scheme(self, grid: Grid, clear: Sequence[bool] | None = None) -> Scheme:
+        return super().scheme(grid, clear and [False])
+
+    def track(self, *arguments: Any, **options: Any) -> None:
+        return None
+
+    def integrate(
+        self,
+        grid: Grid,
+        scheme: Scheme,
+        vector: Array,
+        t0: float,
+        durations: Array,
+        tol: float,
+        **options: Any,
+    ) -> Course:
+        drive = self.drive(grid, scheme, t0, float(durations[-1]), options.get("open_cuts", False))
+        # Steps keep the relative accuracy of what leaks, without a tolerance as small as that.
+        if not (found := drive.line_rates(max(tol, 1e-6))):
+            return super().integrate(grid, scheme, vector, t0, durations, tol, **options)
+        sinks, rates = found
+        leg = run_line(rates, len(sinks), vector, durations, max(tol, 1e-6))[0]
+        taken = dict(zip(sinks, leg.taken.T, strict=False))
+        return Course(leg.states, taken, leg.taken[:, -1], leg.errors, leg.work)
+
+
 class Run(Norm):
     """A passage from `t0`, looked at after the positive `durations`, and the norm of its error."""
 
@@ -85,7 +115,12 @@ class Run(Norm):
         if found := plain_cells(*arguments):
             return self._refine(found, SMOOTH, None, finish)
         pilot = pilot_for(*arguments)
-        found = pilot.guess()
+        if self.solver.resolution and isinstance(self.solver, LineSolver):
+            # The compiled loop does not watch the cuts, so a trial must.
+            swift, self.solver.swift = self.solver.swift, ()
+            found, self.solver.swift = pilot.guess(), swift
+        else:
+            found = pilot.guess()
         while True:
             try:
                 return self._refine(found, self.solver.scheme_for(found), pilot, finish)
@@ -105,13 +140,12 @@ class Run(Norm):
         return history, work
 
     def _history(self, grid: Grid, scheme: Scheme, pilot: Pilot | None) -> tuple[Panels, int]:
-        tol, pilots = (
-            self.accuracy.time,
-            [pilot or Pilot(self.solver, self.seed, self.t0, self.durations)],
-        )
-        if grid.dimension == 1 and not pilots[0].tracked:
-            if history := self._compiled(grid, scheme, self.seed.masses(grid), tol):
-                return history, 500 * len(history.edges) * grid.size
+        tol = self.accuracy.time
+        if grid.dimension == 1 and (
+            history := self._compiled(grid, scheme, self.seed.masses(grid), tol)
+        ):
+            return history, 500 * len(history.edges) * grid.size
+        pilots = [pilot or Pilot(self.solver, self.seed, self.t0, self.durations)]
 
         def run(durations: Array) -> Course:
             # Only the first run on a grid covers the whole time, and counts towards its leaks.

@@ -13,6 +13,7 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem.coefficients import Coefficient
 from fokkerplanck.problem.models import Langevin
 from fokkerplanck.problem.problem import Problem
+from fokkerplanck.problem.tables import tabulate
 from fokkerplanck.problem.walls import Absorbing, Robin
 from grids import Array, Box
 from grids.panels import Panels, fit_panels
@@ -45,12 +46,8 @@ class Frame:
 
     def motion(self, t: Any) -> Array:
         """The four components of `path`, each with the shape of `t`."""
-        times = np.ravel(t) - self.t0
-        # A table over places and times repeats each time many times running.
-        fresh = np.flatnonzero(np.concatenate([[True], times[1:] != times[:-1]]))
-        rows = self.path(times[fresh].clip(0, self.path.edges[-1])).T
-        counts = np.append(fresh[1:], len(times)) - fresh
-        return np.asarray(rows.repeat(counts, axis=1).reshape(4, *np.shape(t)))
+        times = np.minimum(np.maximum(np.ravel(t) - self.t0, 0), self.path.edges[-1])
+        return self.path(times).T.reshape(4, *np.shape(t))
 
     def stretch(self, t: Any) -> Array:
         """dx/dy."""
@@ -123,12 +120,19 @@ def fix_walls(
     powers = {"noise": -1, "diffusion": -2, "mobility": -2, "potential": 0}
     changes: dict[str, Any] = {name: carried(name, powers[name]) for name in powers.keys() & given}
     changes |= {"force": force} if isinstance(problem.model, Langevin) else {"drift": drift}
+    fields = {
+        name: carried(name, power)
+        for name, power in (("killing", 0), ("source", 1))
+        if name in given
+    }
+    for function in (*changes.values(), *fields.values()):
+        # No pulse need be searched for, if only the walls bring in the time.
+        vars(function)["smooth"] = not any(c.temporal for c in given.values())
     fixed = Problem(
         replace(problem.model, **changes),
         box,
         problem.walls,
-        killing=problem.killing and carried("killing", 0),
-        source=problem.source and carried("source", 1),
+        **fields,
         breaks={"t": [*problem.breaks.get("t", ()), *(t0 + frame.path.edges[1:-1])]},
         scheme=problem.scheme,
     )
@@ -137,7 +141,7 @@ def fix_walls(
 
 def _single(result: Any) -> Any:
     """The one entry of a vector or matrix in 1D."""
-    while isinstance(result, list | tuple) or np.ndim(result) > 1:
+    while isinstance(result, list | tuple):
         result = result[0]
     return result
 
@@ -204,4 +208,4 @@ def _sampler(bound: Any, name: str, box: Box, t0: float) -> Callable[[Array], Ar
     if not callable(bound):
         return lambda times: np.full(len(times), bound)
     wall = Coefficient(lambda t: bound(t0 + t), f"the wall {name}", box).scalar()
-    return lambda times: wall.history([np.zeros(1)], times)[:, 0]
+    return lambda times: tabulate(wall, [np.zeros(1)], times)[:, 0]

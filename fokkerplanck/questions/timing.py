@@ -15,6 +15,7 @@ from fokkerplanck.linalg.flow import Flow, Leg
 from fokkerplanck.linalg.resolvent import is_tridiagonal
 from fokkerplanck.linalg.tridiagonal import fit_rates, rate_table, run_line, steady_rates
 from fokkerplanck.problem import Coefficient, Problem
+from fokkerplanck.problem.tables import tabulate
 from fokkerplanck.refinement.features import Probe, scan
 from fokkerplanck.refinement.spans import joined, no_needs
 from grids import Array, Box, Grid
@@ -24,6 +25,7 @@ from grids.panels import Panels
 # only if that found something, has enough of them to tell its two ends apart.
 _SAMPLES = 4096, 32768
 _PLACES = 48
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and never cancel
 _STEP = 6.0  # the longest step, in the lengths that would resolve a feature on a grid
 
 
@@ -106,10 +108,12 @@ def timetable(problem: Problem, grid: Grid, t0: float, duration: float) -> Timet
     shares = (np.arange(_PLACES) + 0.5) / _PLACES
     places = [x[(rng.permutation(shares) * len(x)).astype(int)] for x in grid.centres]
     stops, needs = [t - t0 for t in problem.breaks.get("t", ())], no_needs()
-    for coefficient in (c for c in problem.coefficients if c.temporal):
+    for coefficient in problem.coefficients:
+        if not coefficient.temporal or getattr(coefficient.value, "smooth", False):
+            continue
         probe = _signature(coefficient, places, t0, duration)
         for count in _SAMPLES:
-            nodes = [(np.arange(-8, count + 8) + 0.4631) * (duration / count)]
+            nodes = [duration * np.linspace(0.4631e-9, 1 - 1e-9, count)]
             breaks, found = scan(probe, 0, probe.function(nodes), nodes, 0)
             if not breaks and not (found[1] < 16 * duration / count).any():
                 break
@@ -132,16 +136,21 @@ def telling_times(table: Timetable, t0: float, duration: float) -> list[float]:
 
 def _signature(coefficient: Coefficient, places: Sequence[Array], t0: float, last: float) -> Probe:
     """One number for each time that changes if the coefficient does, at any of the places."""
-    places = places if coefficient.spatial else [x[:1] for x in places]
-    sizes = np.abs(coefficient.history(places, t0 + np.linspace(0, last, 9)))
-    sizes = np.nan_to_num(sizes, posinf=0).max(axis=0)
-    weights = np.random.default_rng(1).uniform(1, 2, len(sizes))
-    weights /= sizes + np.median(sizes) if np.median(sizes) else 1
+
+    def table(since: Array) -> Array:
+        return tabulate(coefficient, places, t0 + since).reshape(-1, len(since), count)
+
+    count = _PLACES if coefficient.spatial else 1
+    sizes = np.abs(table(np.linspace(0, last, 9)))
+    sizes = sizes.max(axis=1, where=np.isfinite(sizes), initial=0)[..., None]
+    weights = 1 + np.arange(sizes.size).reshape(sizes.shape) * _GOLDEN % 1
+    if typical := np.sort(sizes, axis=None)[sizes.size // 2]:
+        weights /= sizes + typical
 
     def signature(points: Sequence[Array]) -> Array:
-        # Beyond the run nothing is evaluated; the scan sees its mirror image there.
-        inside = np.abs(last - np.abs(last - points[0]))
-        values = coefficient.history(places, t0 + inside.ravel()) @ weights
-        return np.nan_to_num(values, posinf=0, neginf=0).reshape(inside.shape)
+        since = points[0].clip(0, last).ravel()
+        parts = np.array_split(since, 1 + len(since) // _SAMPLES[0])
+        values = np.concatenate([(table(part) @ weights).sum(axis=0) for part in parts])
+        return np.where(np.isfinite(values), values, 0).reshape(points[0].shape)
 
     return Probe(signature)
