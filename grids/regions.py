@@ -17,6 +17,7 @@ import numpy as np
 import scipy.sparse
 
 from grids.arrays import Array
+from grids.box import Box
 from grids.grid import Grid, lattice, outer
 
 _PARTS = 3  # along each axis, the pieces of a cut cell in which the wall is taken to be flat
@@ -34,9 +35,10 @@ class Region:
     depth: Callable[[Sequence[Array]], Array]
     vanish: bool = False
 
-    def cut(self, grid: Grid) -> CutGrid:
+    def cut(self, grid: Grid, box: Box | None = None) -> CutGrid:
+        """The cells of `grid` in the region. As a problem's domain, they need its `box`."""
         cut = CutGrid.__new__(CutGrid)
-        vars(cut).update(axes=grid.axes, region=self)
+        vars(cut).update({"box": box} if box else {}, axes=grid.axes, region=self)
         return cut
 
 
@@ -175,6 +177,18 @@ def continued(values: Array, layers: Sequence[Any]) -> Array:
     for layer in layers:
         flat = flat + (layer @ flat).reshape(flat.shape)
     return flat.T.reshape(values.shape)
+
+
+def eroded(grid: Grid, known: Array, depths: Sequence[int]) -> Array:
+    """The `known` cells that are whole, and that have only such within `depths` along each axis."""
+    whole = known.reshape(grid.shape)
+    if isinstance(grid, CutGrid):
+        whole = whole & (grid.volumes == grid.whole_volumes)
+    found, cells = whole.flatten(), np.arange(grid.size)
+    for a, depth in enumerate(depths):
+        for step in range(-depth, depth + 1) if grid.shape[a] > 4 * depth else ():
+            found &= np.append(whole, False)[beside(grid, cells, a, step)]
+    return found.reshape(grid.shape)
 
 
 def smoothly_continued(values: Array, grid: Grid, known: Array) -> Array:

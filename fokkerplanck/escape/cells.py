@@ -17,7 +17,9 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.escape.outline import Outline
 from fokkerplanck.escape.paths import Goal, Paths
 from fokkerplanck.escape.stopping import Stopped
+from fokkerplanck.linalg.chain import EPSILON
 from fokkerplanck.problem.dynamics import KramersDynamics
+from fokkerplanck.questions.covering import spans_for_equilibrium
 from fokkerplanck.questions.regions import windows
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.ladder import Refined, Resolution, first_level
@@ -35,7 +37,8 @@ _TRIAL_TOL = 1e-3
 class Cells:
     """The grids for a question, and the share of the answer that their ends cost.
 
-    If they are `open`, paths that reach a cut never come back, and the cuts absorb.
+    If they are `open`, paths that reach a cut never come back, and the cuts absorb. `tol` is
+    for the linear algebra; it is zero if paths last so long that only exact elimination will do.
     """
 
     layout: Layout
@@ -43,6 +46,7 @@ class Cells:
     accuracy: Accuracy
     leak: float
     open: bool
+    tol: float
 
     def resolution(self, result: Refined) -> Resolution:
         return Resolution(self.layout, result.levels)
@@ -58,9 +62,18 @@ def fit_cells(
     """Cells for the answer in `region` and, if they are given, for the stationary `masses`."""
     solver, problem, accuracy = paths.solver, paths.problem, paths.solver.accuracy
     free = paths.boundaries(goal, region).free
-    solver.free = Region(lambda x: free(x) - 0.5, vanish=True)
+    # The stationary masses go on inside the sets, and need cells there too.
+    whole = masses and not paths.noiseless.any()
+    solver.free = problem.region if whole else Region(lambda x: free(x) - 0.5, vanish=True)
     trials = _Trials(paths, goal, region, floor, masses)
     spans = [] if solver.resolution else paths.prospect.spans(region, solver.depth)
+    if masses and spans and paths.prospect.hull is None:
+        wells = spans_for_equilibrium(problem, solver.depth + 2, every=True)
+        for span, well in zip(spans, wells, strict=True):
+            span.cover(*well.ends)
+            span.measured = joined(span.measured, well.measured)
+    for span in spans[len(spans) // 2 :]:
+        span.mirrored |= paths.mirrored
     layout = solver.resolution.layout if solver.resolution else fitted(spans)
     outline = Outline.of(problem, paths.sets, layout)
     for _ in range(3):
@@ -72,7 +85,7 @@ def fit_cells(
         if _ends(found.layout) != _ends(layout):
             outline = Outline.of(problem, paths.sets, found.layout)
         layout = replace(found.layout, region=problem.region)
-        if solver.resolution or _on_faces(outline, layout):
+        if solver.resolution or paths.mirrored or _on_faces(outline, layout):
             break
     layout = layout if solver.resolution else _crowded(paths, layout, outline, spans)
     scheme = solver.scheme(layout.grid(first_level(region.dimension)))
@@ -82,7 +95,9 @@ def fit_cells(
         scheme = replace(scheme, powers=(2, 3, 4, 5) if smooth else (2,))
     if any(scheme.noiseless) and region.dimension == 2:
         accuracy = replace(accuracy, comfort=_NOISELESS_CELLS[0], limit=_NOISELESS_CELLS[1])
-    return Cells(layout, scheme, accuracy, 2 * trials.slack * found.leak + 1e-13, trials.open)
+    stiff = trials.jumps * EPSILON * 1000 > accuracy.time and region.dimension < 3
+    leak = 2 * trials.slack * found.leak + 1e-13
+    return Cells(layout, scheme, accuracy, leak, trials.open, 0.0 if stiff else accuracy.time)
 
 
 def _ends(layout: Layout) -> list[tuple[float, float]]:
@@ -119,7 +134,7 @@ class _Trials:
         masses: Callable[[Generator], Array] | None,
     ) -> None:
         self.paths, self.goal, self.region, self.floor = paths, goal, region, floor
-        self.masses, self.open = masses, False
+        self.masses, self.open, self.jumps = masses, False, 0.0
         self.slack = _SLACK * (30 if paths.noiseless.any() and not paths.solver.tol else 1)
 
     def __call__(self, grid: Grid) -> Trial:
@@ -140,6 +155,7 @@ class _Trials:
         scale = max(np.abs(values[starts]).max(), self.floor, 1e-300)
         shape = stopped.spread(values / scale)
         occupied = np.abs(stopped.green(_TRIAL_TOL, out[free], False)[0](starts / starts.sum()))
+        self.jumps = float(occupied @ generator.chain.paces[free])
         visits = stopped.spread(np.minimum(occupied * generator.chain.paces[free], 1))
         # Compressed, so that growth away from the region does not pass for roughness; and
         # scaled, because the survey sums over the other axes.
@@ -148,17 +164,19 @@ class _Trials:
         leaks, reach, entering = np.zeros((d, 2)), [visits], None
         if self.masses:
             masses = self.masses(generator)
-            rows.append(masses.reshape(grid.shape))
-            reach.append(np.abs(rows[-1]))
-            other = next(name for name in stopped.within if name != goal.exit)
-            entering = np.abs(stopped.entering(generator, masses, other))
+            # Each rate is per unit of the mass on its own side, however little that is.
+            ahead = np.clip(shape.ravel() * scale + stopped.within["b"], 0, 1)
+            sides = [np.abs(masses) * part for part in (ahead, 1 - ahead)]
+            reach += [side.reshape(grid.shape) / max(side.sum(), 1e-300) for side in sides]
+            rows += reach[1:]
+            entering = np.abs(stopped.entering(generator, masses, "a"))
         for (a, side), rates in cuts.items():
             worth = np.maximum(self._far_values(shape, grid, a, side), goal.exit is None)
             lost = np.abs(green((rates * worth.ravel())[free]))
             leaks[a, side] = lost[starts].max() / self.slack
             if entering is not None:
                 share = entering @ lost / max(entering @ np.abs(values) / scale, 1e-300)
-                leaks[a, side] += share / self.slack + reach[1].take(-side, a).sum()
+                leaks[a, side] += share / self.slack + np.take(reach[1:], -side, a + 1).sum()
         self._refuse_noiseless_walls(generator, stopped, occupied)
         if cuts and not self.masses and leaks.max() <= paths.solver.accuracy.cut:
             # Cuts that reflect leave no layer, and are as good unless paths leave for ever.

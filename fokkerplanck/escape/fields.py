@@ -15,8 +15,9 @@ from fokkerplanck.questions.bounded import BoundedField, LargestWithin
 from fokkerplanck.questions.regions import region_round
 from fokkerplanck.refinement.ladder import Refined, Rung, refine
 from fokkerplanck.refinement.survey import EscapeError
-from grids import Array, Box, Grid
-from grids.regions import smoothly_continued
+from fokkerplanck.results.profile import subdivided
+from grids import Array, Box, Grid, Mesh
+from grids.regions import continued, layers_round, smoothly_continued
 
 
 def solve_field(paths: Paths, goal: Goal, estimate_error: bool = False) -> BoundedField:
@@ -26,11 +27,21 @@ def solve_field(paths: Paths, goal: Goal, estimate_error: bool = False) -> Bound
         return _on_box(paths, goal, None, 0.0)
     values, _, stopped = paths.values(paths.generator(grid), goal, solver.grid_tol)
     values += np.reshape(stopped.within.get(goal.exit or "", 0 * values), grid.shape)
-    field = _field(paths, goal, paths.region, grid, values, None, scale=float(values.max()))
+    scale = float(values.max())
+    if not isinstance(grid, Mesh):
+        values = continued(
+            values * stopped.spread(1.0), layers_round(grid, stopped.free | stopped.trapped, 2, 1)
+        )
+    field = _field(paths, goal, paths.region, grid, values, None, scale=scale)
     if not estimate_error:
         return field
-    measured = field.measured_against(solve_field(paths.on_box(), goal))
-    return replace(field, error=measured.error, scale=measured.scale)
+    truth = solve_field(paths.on_box(), goal)
+    points = grid.nodes if isinstance(grid, Mesh) else subdivided(grid, truth.grid).points
+    gaps = np.abs(field.held(*points) - truth.held(*points))
+    distance = np.nanmax(gaps * truth.region.encloses(list(points)))
+    return replace(
+        field, error=1.1 * distance / truth.scale + (truth.error or 0), scale=truth.scale
+    )
 
 
 def _field(
@@ -60,7 +71,7 @@ def _on_box(paths: Paths, goal: Goal, region: Box | None, floor: float) -> Bound
 
     def solve(grid: Grid) -> Rung:
         generator = paths.generator(grid, cells.scheme)
-        values, error, stopped = paths.values(generator, goal, accuracy.time, cells.open)
+        values, error, stopped = paths.values(generator, goal, cells.tol, cells.open)
         smooth = smoothly_continued(values, grid, stopped.free | stopped.trapped)[None]
         return Rung(grid, smooth, unseen=error * float(norm.sizes(smooth, grid)[0]))
 
@@ -92,7 +103,8 @@ def _beyond(
     points = paths.prospect.off_remote_ends(points)
     if not (known and known[0].region.encloses(points).all()):
         again = paths.on_box(paths.solver.tol)
-        again.prospect, accuracy = paths.prospect, again.solver.accuracy
+        again.prospect, again.mirrored = paths.prospect, paths.mirrored
+        accuracy = again.solver.accuracy
         # The field's own error is a promise about these points too.
         aim = float(np.clip(field.error or 0.0, accuracy.aim / 100, accuracy.aim))
         again.solver.accuracy = replace(accuracy, aim=aim)

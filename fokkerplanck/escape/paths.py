@@ -68,6 +68,8 @@ class _Stopping(Solver):
 class Paths:
     """Paths of `problem` that stop at its open walls, when killed, or in the named `sets`."""
 
+    mirrored = False  # whether the cells of each velocity must be symmetric about 0
+
     def __init__(
         self,
         question: str,
@@ -147,7 +149,7 @@ class Paths:
     def values(
         self, generator: Generator, goal: Goal, tol: float, opened: bool = False
     ) -> tuple[Array, float, Stopped]:
-        """The answer on one grid, zero where no path starts, and the error of its linear algebra."""
+        """The answer on one grid, zero where no path starts, and its linear algebra's error."""
         out = sum(
             self.cut_rates(generator).values() if opened else (), np.zeros(generator.grid.size)
         )

@@ -62,7 +62,7 @@ class Stopped:
         flows = (masses * self.within[name]) @ generator.chain.rates() - masses @ self.changes[name]
         return np.asarray(flows[self.free])
 
-    def spread(self, values: Array) -> Array:
+    def spread(self, values: Array | float) -> Array:
         """Values of the free cells on the whole grid, with zero elsewhere."""
         whole = np.zeros(self.grid.size)
         whole[self.free] = values

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -35,18 +36,14 @@ def green(
         chain = Chain(np.array([0, 1, -1]), bands, None, exits)
         return resolvent(chain, _SHIFT, 0.0, backward)[0], EPSILON * len(leaks)
     chain = Chain(np.zeros(1, dtype=int), bands[:1], rates, exits, dimension=dimension)
-    try:
-        solve = resolvent(chain, _SHIFT, np.inf, backward)[0]
-    except RuntimeError:  # a pivot cancelled to zero
-        rounding = np.inf
-    else:
-        # Ordinary elimination loses a rounding error at each jump of a walk.
-        paces = chain.paces
-        jumps = solve(paces) if backward else solve(np.full(len(leaks), 1.0)) * paces
-        rounding = EPSILON * float(np.abs(jumps).max())
-    if rounding < tol / 30:
-        return solve, rounding
-    return resolvent(chain, _SHIFT, -1.0, backward)[0], EPSILON * len(leaks)
+    with suppress(RuntimeError):  # a pivot may cancel to zero
+        if tol:
+            solve, paces = resolvent(chain, _SHIFT, np.inf, backward)[0], chain.paces
+            # Ordinary elimination loses a rounding error at each jump of a walk.
+            jumps = solve(paces) if backward else solve(np.ones(len(leaks))) * paces
+            if (rounding := EPSILON * float(np.abs(jumps).max())) < tol:
+                return solve, rounding
+    return resolvent(chain, _SHIFT, -1.0, backward)[0], 10 * EPSILON * len(leaks) ** 0.5
 
 
 def _without_traps(rates: Any, leaks: Array, tol: float, backward: bool) -> tuple[Solve, float]:

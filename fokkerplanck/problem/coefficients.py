@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fokkerplanck.problem.tabulated import Tabulated, tables_in
 from grids import Array, Box, real_array
 
 Points = Sequence[Array] | Array
@@ -53,6 +54,8 @@ class Coefficient:
     def __init__(self, value: Any, name: str, box: Box, axes: int | None = None) -> None:
         """With `axes`, the function takes only that many leading coordinates."""
         self.value, self.name, self.names = value, name, box.names[:axes]
+        for table in tables_in(value):
+            table.check(name, box, len(self.names))
         self.call, self.spatial, self.temporal = _bind(value, name, self.names)
         # More points than components, so that the points' axis cannot be taken for a vector.
         count = len(self.names) + 10
@@ -179,6 +182,9 @@ def _bind(value: Any, name: str, axes: tuple[str, ...]) -> tuple[Call, bool, boo
     if isinstance(value, Vectorized):
         inner, spatial, temporal = _bind_function(value.function, name, ("points",))
         return lambda x, t: inner([np.asarray(x)], t), spatial, temporal
+    if isinstance(value, Tabulated):
+        # A problem keeps its process out of the gaps, so cells that they cut need finite values.
+        return lambda x, t: value.smooth(*x), True, False
     if callable(value):
         return _bind_function(value, name, axes)
     if isinstance(value, list | tuple) and value:

@@ -12,9 +12,10 @@ import numpy as np
 
 from fokkerplanck.problem.coefficients import Coefficient, Points, Vectorized
 from fokkerplanck.problem.dynamics import Dynamics, bind
+from fokkerplanck.problem.gaps import without_gaps
 from fokkerplanck.problem.models import Model
 from fokkerplanck.problem.walls import Absorbing, Reflecting, Robin, Wall, every_wall
-from grids import Array, Box, Grid, Region, read_domain, real_array
+from grids import Array, Box, Grid, Mesh, Region, read_domain, real_array
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -71,16 +72,34 @@ class Problem:
         box = box_of(domain)
         if scheme not in (None, "monotone"):
             raise ValueError(f"scheme must be None or 'monotone', not {scheme!r}")
+        dynamics, conditions = bind(model, box), every_wall(walls, box.wall_names)
+        places = _read_breaks(breaks, box)
+        inputs = [coefficient.value for coefficient in dynamics.coefficients.values()]
+        box, closed, ends = without_gaps(box, inputs, shrink=isinstance(domain, Box))
+        if closed:
+            if isinstance(domain, Mesh) or (
+                "edge" in closed and conditions.get("edge", Reflecting()) != Reflecting()
+            ):
+                raise ValueError(
+                    "a table with inf or NaN needs a Box or a Grid, whose curved wall reflects"
+                )
+            region = region_of(box)
+            domain = region.cut(domain, box) if isinstance(domain, Grid) and region else box
+            dynamics, conditions = (
+                bind(model, box),
+                conditions | dict.fromkeys(closed, Reflecting()),
+            )
+            places[box.names[0]] = tuple(sorted({*places.get(box.names[0], ()), *ends}))
         vars(self).update(
             model=model,
             domain=domain,
-            walls=every_wall(walls, box.wall_names),
+            walls=conditions,
             killing=_field(killing, "killing", box),
             source=_field(source, "source", box),
-            breaks=_read_breaks(breaks, box),
+            breaks=places,
             scheme=scheme,
             box=box,
-            dynamics=bind(model, box),
+            dynamics=dynamics,
             inside=_field(box.inside, "inside", box),
         )
         if self.inside and self.inside.temporal:

@@ -8,7 +8,8 @@ measured away from the boundaries, and that counts where the two differ widely.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from fokkerplanck.questions.sets import Set
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.ladder import Refined, Rung
 from fokkerplanck.results.fields import Field, clipped, plain, read_points
-from grids import Array, Box, Grid, lattice
+from grids import Array, Box, Grid, Mesh, lattice
 from grids.interpolation import interpolate, resample
 
 _LAYER = 0.03  # of the region's width
@@ -134,18 +135,35 @@ class BoundedField(Field):
                 "and the tolerance is not met there. Use .held() for the value all the same."
             )
 
+    @cached_property
+    def _to_walls(self) -> tuple[Array, Grid]:
+        """The values and their cells; a user's get a point on each wall, on a straight line."""
+        if self.resolution or isinstance(self.grid, Mesh):
+            return self.smooth, self.grid
+        values, axes = self.smooth, list(self.grid.axes)
+        for a, axis in enumerate(axes):
+            if not axis.periodic and axis.size > 1:
+                pads = [(a == b,) * 2 for b in range(len(axes))]
+                values = np.pad(values, np.array(pads, int), "reflect", reflect_type="odd")
+                axes[a] = replace(
+                    axis, centres=np.pad(axis.centres, 1, "reflect", reflect_type="odd")
+                )
+        return values, Grid.from_axes(axes)
+
     def _held(self, points: list[Array]) -> Array:
-        found = interpolate(self.smooth, self.grid, clipped(points, self.grid.box), self.weighted)
+        found = interpolate(*self._to_walls, clipped(points, self.grid.box), self.weighted)
         known, values = self.boundaries.given(points)
         return np.where(known, values, found.clip(*self.limits))
 
 
 @dataclass(frozen=True, kw_only=True)
 class LargestWithin(Largest):
-    """`Largest` on the free side of `boundaries`. Errors come twice: all over, then far from them."""
+    """`Largest` within `boundaries`. Errors come twice: all over, and then far from those."""
 
     boundaries: Boundaries
     settle: float
+    _history: dict[int, Array] = field(default_factory=dict)
+    _singular: list[Array] = field(default_factory=list)
     _nodes: dict[Grid, Any] = field(default_factory=dict)
 
     def _both(self, fields: Array, grid: Grid) -> Array:
@@ -174,7 +192,15 @@ class LargestWithin(Largest):
         """The one error of each field."""
         whole, far = errors.reshape(2, -1)
         allowed = self.settle * np.maximum(self.largest(value), self.floor)
-        return np.where(whole > np.maximum(allowed, _SINGULAR * far), far, whole)
+        # Where the solution is smooth, the error falls fourfold or more as the cells are halved.
+        self._history.setdefault(value.grid.size, whole)
+        earlier = list(self._history.values())[-3:]
+        stuck = (len(self._history) > 3) & (3 * whole > earlier[0])
+        self._singular[:] = [
+            stuck & (whole > np.maximum(allowed, _SINGULAR * far))
+            | (self._singular[0] if self._singular else False) & (whole > allowed)
+        ]
+        return np.where(self._singular[0], far, whole)
 
     def score(self, value: Rung, errors: Array) -> float:
         return super().score(value, self.counted(value, errors))
