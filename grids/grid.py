@@ -72,6 +72,11 @@ class Grid:
         return tuple(axis.name for axis in self.axes if axis.periodic)
 
     @property
+    def radial(self) -> bool:
+        """Whether the first axis is the radius of a cylinder or a sphere."""
+        return self.axes[0].curvature > 0
+
+    @property
     def dimension(self) -> int:
         return len(self.axes)
 

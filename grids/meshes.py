@@ -36,7 +36,7 @@ class Mesh(Grid):
     faces: Array
     neighbours: Array
     middles: Array
-    names, periodic, dimension = ("x", "y"), (), 2
+    names, periodic, dimension, radial = ("x", "y"), (), 2, False
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Mesh:
@@ -51,7 +51,7 @@ class Mesh(Grid):
         return {name: vars(self)[name] for name in ("vertices", "faces", "neighbours", "middles")}
 
     @property
-    def axes(self) -> tuple[Axis, ...]:  # type: ignore[override]
+    def axes(self) -> tuple[Axis, ...]:
         raise ValueError(
             "this needs cells that line up along the axes, and the mesh is unstructured. "
             "Use a Grid, or a Box with inside=."
@@ -129,7 +129,7 @@ class Mesh(Grid):
         # Beyond a flat wall, the sign is that of the nearest point behind it.
         limits = self.box.bounds + 1e-9 * np.ptp(self._bounds, axis=1)[:, None] * [1, -1]
         within = self.locate(places.clip(limits[:, :1], limits[:, 1:])) >= 0
-        return np.where(within, distance, -distance).reshape(x.shape)
+        return np.asarray(np.where(within, distance, -distance).reshape(x.shape))
 
     @cached_property
     def _edge(self) -> tuple[Array, Any]:
@@ -179,7 +179,7 @@ class Mesh(Grid):
         found = self.locate(flat)
         a, b, c = self.nodes[:, self.wedges[:, found]].transpose(1, 0, 2)
         shares = [signed_areas(flat, *pair) for pair in ((b, c), (c, a), (a, b))]
-        result = (shares * known[self.wedges[:, found]]).sum(axis=0) / self.wedge_areas[found]
+        result = (known[self.wedges[:, found]] * shares).sum(axis=0) / self.wedge_areas[found]
         result[found < 0] = known[self._tree.query(flat.T[found < 0])[1]]
         return np.asarray(result.reshape(places.shape[1:]))
 
@@ -224,4 +224,4 @@ class Mesh(Grid):
 
 def signed_areas(a: Array, b: Array, c: Array) -> Array:
     """Of triangles with corners of shape (2, ·); positive if they run anticlockwise."""
-    return np.asarray((b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])) / 2
+    return np.asarray(((b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])) / 2)

@@ -87,8 +87,10 @@ def assemble(
     `returns` gives the cell masses with which each wall puts back what it absorbs.
     """
     dynamics = problem.dynamics
-    killing = problem.killing and _non_negative(problem.killing, grid, t)
-    source = problem.source and (_non_negative(problem.source, grid, t) * grid.volumes).ravel()
+    killing = _non_negative(problem.killing, grid, t) if problem.killing else None
+    source = None
+    if problem.source:
+        source = (_non_negative(problem.source, grid, t) * grid.volumes).ravel()
     if isinstance(grid, Mesh):
         network = Network(problem, grid, t, scheme.reversible)
         chain, names = network.chain(killing, dict(returns or {}))
@@ -102,7 +104,8 @@ def assemble(
         raise ValueError("this question cannot be asked of a Box with inside=")
     landscape = Landscape(dynamics, grid, t, scheme.reversible)
     jumps = Jumps(grid)
-    closed, opened = [], {}
+    closed: list[tuple[int, int, float]] = []
+    opened: dict[tuple[int, int], str] = {}
     selling = problem.scheme == "monotone" and not dynamics.diagonal
     if selling and any(isinstance(problem.walls[name], Robin) for name in problem.open_walls):
         raise ValueError("scheme='monotone' cannot have both correlated noise and a Robin wall")

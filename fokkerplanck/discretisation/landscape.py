@@ -117,7 +117,7 @@ class Landscape:
         rises = rises + self.climb(a, axis.centres[:-1], axis.centres[1:], order)
         split = np.array(sorted({*axis.seams, *[axis.size] * axis.periodic}), dtype=np.intp)
         if not split.size:
-            return rises
+            return np.asarray(rises)
         (before, left), (after, right) = (
             self.to_face(a, cells, side, order)
             for cells, side in ((split - 1, 1), (split % axis.size, -1))
@@ -151,7 +151,9 @@ class Landscape:
             # Outwards from the middle of the grid, one axis after another.
             steps = self.log_steps(a, 3)
             steps = np.broadcast_to(steps, (*shape[:a], steps.shape[a], *shape[a + 1 :]))
-            steps = steps[(..., *(slice(n // 2, n // 2 + 1) for n in shape[a + 1 :]))]
+            steps = steps[
+                (slice(None),) * (a + 1) + tuple(slice(n // 2, n // 2 + 1) for n in shape[a + 1 :])
+            ]
             middle = size // 2
             total[cells_along(a, slice(middle + 1, size))] += np.cumsum(
                 steps[cells_along(a, slice(middle, size - 1))], axis=a

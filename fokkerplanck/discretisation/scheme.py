@@ -51,20 +51,21 @@ def choose_scheme(
     if isinstance(grid, Mesh):
         steady = dynamics.has_gibbs_law or not problem.time_dependent
         reversible = steady and Network(problem, grid, times[0]).reversible
-        return Scheme(("fitted",) * d, (False,) * d, reversible, (2,))
+        return Scheme(("fitted", "fitted"), (False, False), reversible, (2,))
     monotone |= problem.scheme == "monotone"
     spreads = [dynamics.diffusivities(grid.points, t).reshape(d, -1) for t in times]
     spread = np.concatenate(spreads, axis=1)
-    noiseless, positive = ~spread.any(axis=1), spread.all(axis=1)
+    noiseless = tuple(not row.any() for row in spread)
+    positive = [bool(row.all()) for row in spread]
     returning = any(
         isinstance(w, Absorbing) and w.reinject is not None for w in problem.walls.values()
     )
-    if problem.inside and not (dynamics.diagonal and positive.all()):
+    if problem.inside and not (dynamics.diagonal and all(positive)):
         raise ValueError(
             "a curved wall needs independent noise on every axis. Use simulate, or coordinates "
             "in which the noise is independent."
         )
-    if grid.axes[0].curvature and not (dynamics.diagonal and positive[0]):
+    if grid.radial and not (dynamics.diagonal and positive[0]):
         raise ValueError("a cylindrical or spherical mesh needs independent noise along its radius")
     balanced = dynamics.diagonal or problem.scheme != "monotone"
     reversible = balanced and all(is_reversible(dynamics, grid, t) for t in times)
@@ -91,7 +92,7 @@ def choose_scheme(
     plain = not any(axis.seams or axis.powers != (None, None) for axis in grid.axes)
     if clear and "fifth" in fluxes and plain and not (any(touched) or returning):
         # Nothing holds the order down, so there is next to nothing to extrapolate.
-        return Scheme(("ninth",) * d, tuple(noiseless.tolist()), False, (9,))
+        return Scheme(tuple("ninth" for _ in fluxes), noiseless, False, (9,))
     opened = {name[:-1] for name in problem.open_walls}
     uneven = returning
     for a, (axis, flux) in enumerate(zip(grid.axes, fluxes, strict=True)):
@@ -99,10 +100,11 @@ def choose_scheme(
         uneven |= touched[a] and (not dynamics.diagonal or noiseless[a])
         uneven |= not exact and (bool(axis.seams) or (touched[a] and axis.name in opened))
         uneven |= bool(axis.seams) and not dynamics.diagonal
+    powers: tuple[int, ...]
     powers = (2, 3, 4, 5) if uneven else (2, 4, 5, 6) if "fifth" in fluxes else (2, 4, 6, 8)
     if problem.inside or (np.array(touched) & noiseless).any():
         # Past h² the error is erratic: cells cut a curved wall, or paths graze one without noise.
         powers = (2,)
     if "upwind" in fluxes or (monotone and not dynamics.diagonal):
         powers = (1, 2, 3)
-    return Scheme(tuple(fluxes), tuple(noiseless.tolist()), reversible, powers)
+    return Scheme(tuple(fluxes), noiseless, reversible, powers)

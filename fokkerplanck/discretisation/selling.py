@@ -74,7 +74,7 @@ def decompose(tensors: Array) -> tuple[Array, Array]:
         flipped = False
         for i, j, others in pairs:
             acute = np.flatnonzero(product(i, j) > floor)
-            base[np.ix_(acute, others)] += (4 - d) * base[acute, i, None]
+            base[np.ix_(acute, np.array(others))] += (4 - d) * base[acute, i, None]
             base[acute, i] *= -1
             flipped |= bool(acute.size)
         if not flipped:

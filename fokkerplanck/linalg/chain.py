@@ -54,6 +54,16 @@ class Chain:
     def size(self) -> int:
         return int(self.bands.shape[1])
 
+    @cached_property
+    def latest(self) -> dict[Any, Any]:
+        """Room for the last factorisation, which a repeated step needs again."""
+        return {}
+
+    @property
+    def width(self) -> float:
+        """The number of diagonals, over that of a nearest-neighbour stencil."""
+        return len(self.offsets) / (2 * self.dimension + 1)
+
     @property
     def sinks(self) -> int:
         return 0 if self.exits is None else int(self.exits.shape[0])
@@ -125,6 +135,13 @@ class Chain:
 
     def outflow(self, masses: Array) -> Array:
         """The rate at which each sink fills; the last axis of `masses` counts states."""
+        states, rates = self._rim
+        return np.asarray(masses.take(states, axis=-1) @ rates)
+
+    @cached_property
+    def _rim(self) -> tuple[Array, Array]:
+        """The states with a way out, and their rates into each sink."""
         if self.exits is None:
-            return np.zeros((*masses.shape[:-1], 0))
-        return np.asarray(self.exits @ masses.T).T
+            return np.zeros(0, np.intp), np.zeros((0, 0))
+        states = np.flatnonzero(np.bincount(self.exits.indices))
+        return states, self.exits[:, states].toarray().T

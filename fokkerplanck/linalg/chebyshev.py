@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from scipy.linalg.blas import dgemm
@@ -41,13 +42,7 @@ def chebyshev(
     radius, size = flow.chain.radius, len(vector)
     scale = float(flow.norm(vector)) * (times[-1] if fed else 1.0)
     limit = int(2 * term_count(radius, times[-1], tol / scale)) + 24
-    series = _bessel_series(times * (radius / 2), limit + 1)
-    if fed:
-        series = _integrated(series, radius)
-    gathered = _integrated(series, radius)
-    series[:, 0] /= 2
-    gathered[:, 0] /= 2
-    tails = np.cumsum(series[:, ::-1], axis=1)[:, ::-1].max(axis=0)
+    series, gathered, tails = _coefficients(tuple(times.tolist()), radius, limit + 1, fed)
     if penalty is not None:
         series = np.concatenate([series, gathered[-1:]])
 
@@ -89,6 +84,20 @@ def chebyshev_filter(matrix: Stencil, vector: Array, low: float, high: float, de
     return np.asarray(terms[degree % 3])
 
 
+@lru_cache(16)
+def _coefficients(
+    times: tuple[float, ...], radius: float, count: int, fed: bool
+) -> tuple[Array, Array, Array]:
+    """Those of the series, those of its time integral, and the largest sum from each term on."""
+    series = _bessel_series(np.array(times) * (radius / 2), count)
+    if fed:
+        series = _integrated(series, radius)
+    gathered = _integrated(series, radius)
+    series[:, 0] /= 2
+    gathered[:, 0] /= 2
+    return series, gathered, np.cumsum(series[:, ::-1], axis=1)[:, ::-1].max(axis=0)
+
+
 def _begin(fill: Fill, terms: Array, vector: Array) -> None:
     """Put the first two terms into a ring of zeros."""
     terms[0] = vector
@@ -114,4 +123,4 @@ def _bessel_series(arguments: Array, count: int) -> Array:
 def _integrated(series: Array, radius: float) -> Array:
     """The series of the time integral. Dividing by A undoes a second difference."""
     twice = np.cumsum(np.cumsum(series[:, ::-1], axis=1), axis=1)[:, ::-1]
-    return np.pad(twice[:, 1:], ((0, 0), (0, 1))) * (4 / radius)
+    return np.asarray(np.append(twice[:, 1:], 0 * twice[:, :1], axis=1) * (4 / radius))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -21,6 +23,7 @@ _LONG_SERIES = 2500  # terms beyond which repeating a shorter series inside Arno
 _MAX_LEGS = 50_000
 _LONG_RUN = 2e4  # jumps from the fastest state, beyond which it pays to watch for equilibrium
 _MARGIN = 4.0  # how much later than a coarse grid a fine one may reach it
+_KEPT = 4_000_000  # rates in the slowed chains that are kept for later legs
 _NOTCH = 1.2  # the ratio between the radii to which a chain may be slowed
 
 
@@ -122,7 +125,8 @@ class _Stepper:
         self.flow, self.habit, self.tol = flow, habit, tol
         self.reach = habit.reach
         self.stride = 1000 / flow.chain.radius
-        self.report = lambda span: None
+        self.report: Callable[[float], None] = lambda span: None
+        self.slowed = lru_cache(max(1, _KEPT // flow.chain.bands.size))(partial(_slowed, flow))
         self.slow: tuple[Flow, Array | None] = flow, None  # for the series, with its penalty
         self.slowest = 0.0  # a radius that has proved too small for it
         self.spent = 0  # terms of the series since Arnoldi's method was last tried
@@ -214,19 +218,18 @@ class _Stepper:
     def _slow_down(self, masses: Array, tol: float) -> None:
         """Short legs cost in proportion to the fastest rate, which is often where no mass is."""
         chain = self.flow.chain
-        notches = np.log(chain.radius / np.maximum(chain.paces, chain.radius / 1e4)) / math.log(
-            _NOTCH
-        )
         # The mass in all states that each further notch would slow.
-        slowed = np.cumsum(np.bincount(notches.astype(np.intp), masses))
+        slowed = np.bincount(self._notches, masses).cumsum()
         allowed = int(np.count_nonzero(slowed * self.habit.leg < tol))
         limit = max(chain.radius / _NOTCH**allowed, self.slowest * _NOTCH)
         if not 1 / _NOTCH**1.5 < limit / self.slow[0].chain.radius < 1.01:
-            slow = (
-                replace(self.flow, chain=chain.slowed(limit)),
-                np.maximum(chain.paces - limit, 0) / 2,
-            )
-            self.slow = slow if limit < chain.radius else (self.flow, None)
+            self.slow = self.slowed(limit) if limit < chain.radius else (self.flow, None)
+
+    @cached_property
+    def _notches(self) -> Array:
+        chain = self.flow.chain
+        ratios = chain.radius / np.maximum(chain.paces, chain.radius / 1e4)
+        return np.asarray(np.log(ratios) / math.log(_NOTCH), np.intp)
 
     def _krylov(
         self, transform: Transform, vector: Array, spans: Array, tol: float, fed: bool
@@ -258,9 +261,15 @@ class _Stepper:
         return Transform(apply, lambda theta: np.log(theta) / stride, stride, rounding)
 
 
+def _slowed(flow: Flow, limit: float) -> tuple[Flow, Array]:
+    """The flow with no pace above `limit`, and its error for each unit of mass and time."""
+    chain = flow.chain
+    return replace(flow, chain=chain.slowed(limit)), np.maximum(chain.paces - limit, 0) / 2
+
+
 def _cost_ratio(chain: Chain) -> float:
     """The cost of one factorisation and its solves over that of one matrix–vector product."""
-    width = len(chain.offsets) / (2 * chain.dimension + 1)
+    width = chain.width
     if chain.dimension == 1:
         return 1500.0
     if chain.dimension == 2:
@@ -272,4 +281,4 @@ def _within(times: Array, reach: float) -> Array:
     """The times up to `reach` or, if there are none, a step that divides the way evenly."""
     if times[0] <= reach * (1 + 1e-9):
         return np.asarray(times[times <= reach * (1 + 1e-9)])
-    return times[:1] / math.ceil(times[0] / reach)
+    return np.asarray(times[:1] / math.ceil(times[0] / reach))

@@ -16,10 +16,13 @@ from grids import Array
 Solve = Callable[[Array], Array]
 # The most states for which a factorisation fits in a few gigabytes and seconds, by dimension.
 _FACTORABLE = {1: 20_000_000, 2: 2_500_000, 3: 40_000}
+_KEPT = 100_000  # the most for which a chain keeps its last factorisation
 
 
 def factorable(chain: Chain) -> bool:
-    return chain.size <= _FACTORABLE.get(chain.dimension, 7_000)
+    # A wide stencil makes separators as wide, and the fill grows with their square.
+    fill = max(chain.width, 1) ** 2 if chain.dimension == 2 else 1
+    return chain.size * fill <= _FACTORABLE.get(chain.dimension, 7_000)
 
 
 def is_tridiagonal(chain: Chain) -> bool:
@@ -34,6 +37,15 @@ def resolvent(
     Ordinary elimination forms pivots by subtraction, which blurs every slow rate by rounding of
     the fastest. Where that would pass `accuracy`, the elimination is free of subtraction.
     """
+    key = shift, accuracy, backward
+    found = chain.latest.get(key) or _factorised(chain, *key)
+    if chain.size <= _KEPT:
+        chain.latest.clear()
+        chain.latest[key] = found
+    return found
+
+
+def _factorised(chain: Chain, shift: float, accuracy: float, backward: bool) -> tuple[Solve, float]:
     rounding = EPSILON * chain.radius / (4 * shift)
     if is_tridiagonal(chain):
         solve, rounding = _tridiagonal(chain, shift, backward), EPSILON
@@ -46,6 +58,7 @@ def resolvent(
 
 def rough_resolvent(chain: Chain, shift: complex, backward: bool) -> Solve:
     """(shift − A)⁻¹ on complex vectors, well enough to drive an iteration, and quick to set up."""
+    solve: Solve
     if is_tridiagonal(chain):
         stay, up, down = chain.bands
         factors, transpose = zgttrf(-up[:-1], shift - stay, -down[1:])[:5], "NT"[backward]

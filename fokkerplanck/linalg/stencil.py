@@ -20,6 +20,7 @@ from grids import Array
 Fill = Callable[[Array, range], None]
 _COMPILED = 400_000  # entries from which the compiled kernel repays loading numba
 _WIDE = 9  # diagonals from which it does on any grid, since such runs take many terms
+_CORES = os.cpu_count() or 1
 _THREAD = 700_000  # entries that repay handing work to a thread
 
 
@@ -63,7 +64,7 @@ class Stencil:
     @contextmanager
     def recurrence(self, scale: float, shift: float) -> Iterator[Fill]:
         """The three-term recurrence for the matrix scale × self + shift, in a ring of rows."""
-        with ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor(_CORES) as pool:
             bulk = self._bulk(scale, shift, pool)
             if self.strays is None and not self.couplings:
                 yield bulk
@@ -95,8 +96,8 @@ class Stencil:
 
         from fokkerplanck.linalg.kernels import stencil_terms
 
-        workers = max(1, min(os.cpu_count() or 1, self.data.size // _THREAD))
-        cuts = np.linspace(0, self.size, workers + 1).astype(int).tolist()
+        workers = max(1, min(_CORES, self.data.size // _THREAD))
+        cuts = [self.size * k // workers for k in range(workers + 1)]
         shared = self.data, self.offsets, scale, shift
 
         def compiled(terms: Array, rows: range) -> None:

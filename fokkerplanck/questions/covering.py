@@ -277,7 +277,7 @@ def _resting_places(problem: Problem, box: Box, walls: bool = True) -> Array:
     places = np.zeros((0, box.dimension)) if peaks is None else peaks.places.T
     places = places[np.abs(places).max(axis=1) < FAR * 1e-6][:12]
     if not walls:
-        return places
+        return np.asarray(places)
     base = places[0] if len(places) else np.clip(0.0, *np.transpose(box.bounds))
     found = [*places] or [base]
     for a, side in zip(*np.nonzero(np.isfinite(box.bounds)), strict=True):

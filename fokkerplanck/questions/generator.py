@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from fokkerplanck.discretisation.generator import Generator
 from fokkerplanck.problem import Problem, check_problem
 from fokkerplanck.questions.solver import Solver
@@ -36,4 +38,5 @@ def generator(problem: Problem, t: float = 0.0) -> Generator:
     if when.ndim or not abs(when) < float("inf"):
         raise ValueError(f"t must be one finite number, not {t!r}")
     solver = Solver(problem, None, times=[float(when)])
-    return solver.generator(grid, solver.scheme(grid))
+    # A copy, so that what the user does to its matrix stays with them.
+    return replace(solver.generator(grid, solver.scheme(grid)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +28,10 @@ _LONG = 1e7, 2e4
 
 class LeakError(Exception):
     """Cuts that were only guessed let mass out."""
+
+
+class _SwiftError(Exception):
+    """A survey is given up in favour of tracking."""
 
 
 class Pilot:
@@ -61,11 +66,9 @@ class Pilot:
         if not solver.resolution and solver.needs_tracking(spans):
             solver.swift = tuple(range(len(spans)))
         else:
-            safe = self._survey()
-            assert self.last
-            if not (solver.resolution or solver.problem.scheme or solver.problem.inside):
-                solver.swift = solver.swift_axes(self.last[0], self.last[2].cells / self.scale)
-            if not solver.swift:
+            with suppress(_SwiftError):
+                safe = self._survey(impatient=True)
+            if safe and not self._finds_swift():
                 return safe
         self._weigh_length(first_grid(fitted(spans), solver.accuracy))
         if safe and not self.brief:
@@ -103,10 +106,24 @@ class Pilot:
                     raise LeakError
         return course
 
-    def _survey(self) -> Survey:
+    def _finds_swift(self) -> bool:
+        """Whether, in the last trial, mass travelled faster than it spread."""
         solver = self.solver
+        assert self.last
+        if not (solver.resolution or solver.problem.scheme or solver.problem.inside):
+            solver.swift = solver.swift_axes(self.last[0], self.last[2].cells / self.scale)
+        return bool(solver.swift)
+
+    def _survey(self, impatient: bool = False) -> Survey:
+        solver, grids = self.solver, []
 
         def attempt(grid: Grid) -> Trial:
+            # Upwinding heats a swift rotation, and each wider trial would heat it more.
+            grids.append(grid)
+            if impatient and len(grids) == 3 and self.last and not self.last[1].reversible:
+                self._weigh_length(self.last[0])
+                if self.brief and self._finds_swift():
+                    raise _SwiftError
             return self.trial(grid, solver.trial_scheme(grid), self._start(grid))
 
         found = solver.survey(lambda: self.spans, attempt, tracking=False)

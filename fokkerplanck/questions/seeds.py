@@ -128,7 +128,7 @@ class Seed:
 
     def plain_masses(self, grid: Grid) -> Array:
         """On any cells, never negative: values at the centres, or shares by straight lines."""
-        if isinstance(grid, Mesh) or grid.axes[0].curvature:
+        if isinstance(grid, Mesh) or grid.radial:
             return self._sampled(grid)
         return grid.gather(self._plain_masses(Grid.from_axes(grid.axes)))
 

@@ -6,8 +6,8 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -29,6 +29,8 @@ from fokkerplanck.results.laws import check_near
 from grids import Array, Box, Grid, lattice
 
 GRID_TOL = 1e-9  # for the linear algebra on a user's cells, where it is the only error we make
+_KEPT = 300_000  # cells up to which a problem keeps its generator for the next question
+Built = TypeVar("Built")
 _PECLET = 2.0  # drift × cell over D, beyond which fitted fluxes add a third to the noise
 
 
@@ -90,10 +92,37 @@ class Solver:
 
     def on_box(self) -> Problem:
         """The same problem with the cells left to the library: the truth behind a `Grid`."""
+        if self.grid and self.grid.radial:
+            raise ValueError(
+                "the error of a radial mesh cannot be estimated. Put the drift of the geometry, "
+                "D/r or 2D/r, in an SDE on a Box."
+            )
         return self.problem.replace(domain=self.problem.box)
 
+    @cached_property
+    def _set_up(self) -> dict[Any, Any]:
+        """What earlier questions built on the user's cells, if the coefficients are as they were."""
+        problem, grid = self.problem, self.grid
+        if not grid or problem.time_dependent or self.returns or grid.size > _KEPT:
+            return {}
+        values = [c(grid.points, checked=False).tobytes() for c in problem.coefficients]
+        known = vars(problem).get("_set_up", {})
+        if known.get("values") != values:
+            known = vars(problem)["_set_up"] = {"values": values}
+        return cast("dict[Any, Any]", known)
+
+    def _once(self, grid: Grid, key: Any, build: Callable[[], Built]) -> Built:
+        if grid is not self.grid or self.problem.time_dependent:
+            return build()
+        if key not in self._set_up:
+            self._set_up[key] = build()
+        return cast("Built", self._set_up[key])
+
     def scheme(self, grid: Grid, clear: Sequence[bool] | None = None) -> Scheme:
-        return choose_scheme(self.problem, grid, self.times, clear=clear, swift=self.swift)
+        build = partial(
+            choose_scheme, self.problem, grid, self.times, clear=clear, swift=self.swift
+        )
+        return build() if clear or self.swift else self._once(grid, "scheme", build)
 
     def scheme_for(self, found: Survey) -> Scheme:
         level = first_level(self.problem.box.dimension)
@@ -107,7 +136,8 @@ class Solver:
             masses = seed.plain_masses(grid)
             returns[name] = masses / masses.sum()
         when = self.times[0] if t is None else t
-        return assemble(self.problem, grid, scheme, when, returns=returns, open_cuts=open_cuts)
+        build = partial(assemble, self.problem, grid, scheme, when, returns=returns)
+        return self._once(grid, (scheme, open_cuts), partial(build, open_cuts=open_cuts))
 
     def integrate(
         self,

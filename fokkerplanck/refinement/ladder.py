@@ -237,7 +237,8 @@ def _lift_roots(matrices: Sequence[Any], fields: Array) -> Array:
     roots = apply_along_axes(matrices, roots)
     for _ in range(4):
         roots *= roots
-    return np.subtract(roots, floor, out=roots)
+    roots -= floor
+    return np.asarray(roots)
 
 
 class _Ladder:
@@ -299,7 +300,8 @@ class _Ladder:
         if not by_roots:
             return rungs, blur
         # Between the finest cells that error is 16 times less than between the last but one.
-        lifted -= apply_along_axes(matrices, self.rungs[-2].fields)
+        assert rung.fields is not None
+        lifted -= apply_along_axes(matrices, rung.fields)
         return rungs, blur + self._sizes(Rung(finest.grid, lifted, 0 * numbers[0]), rungs[0]) / 6
 
     def _sizes(self, difference: Rung, value: Rung) -> Array:
@@ -318,4 +320,4 @@ class _Ladder:
         if len(self.changes) < 3:
             return np.asarray(cautious)
         settled = (4 * last <= before) & (np.maximum(16 * last, 2 * before) <= self.changes[-3])
-        return np.where(settled, np.maximum(2 * last, before / 10), cautious)
+        return np.asarray(np.where(settled, np.maximum(2 * last, before / 10), cautious))

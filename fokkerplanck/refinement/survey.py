@@ -202,7 +202,7 @@ class _Side:
             target = self._further(end, middle, bound, leak, cut)
         else:
             self.strikes = 0
-            last = min(np.count_nonzero(outer > cut / 100) + 1, len(masses))
+            last = min(int(np.count_nonzero(outer > cut / 100)) + 1, len(masses))
             safe = (
                 self.leaked + 0.2 * abs(self.leaked - middle) if self.leaked > -math.inf else middle
             )

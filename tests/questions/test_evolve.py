@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import fokkerplanck as fp
+from fokkerplanck.questions import solver
 from fokkerplanck.questions.solver import Solver
 
 LINE = fp.Box.space(1)
@@ -246,3 +247,15 @@ def test_a_tolerance_out_of_reach_names_one_within_it():
 def test_a_process_that_runs_off_is_refused():
     with pytest.raises(fp.AccuracyError):
         fp.evolve(fp.Problem(fp.SDE(lambda x: x**3, noise=1), LINE), fp.Point(1), 2)
+
+
+def test_repeated_steps_on_a_grid_share_their_set_up_until_a_parameter_changes(monkeypatch):
+    calls, assemble, pull = [], solver.assemble, [1.0]
+    monkeypatch.setattr(solver, "assemble", lambda *a, **k: calls.append(1) or assemble(*a, **k))
+    problem = fp.Problem(fp.SDE(lambda x: -pull[0] * x, noise=1), fp.Grid(x=(-6, 6, 600)))
+    law = fp.Point(1)
+    for t in (1, 2, 3):
+        law = fp.evolve(problem, law, t)[0]
+    assert len(calls) == 1
+    pull[0] = 2.0
+    assert fp.evolve(problem, law, 4)[0].mean() == pytest.approx(np.exp(-5), rel=1e-3)
