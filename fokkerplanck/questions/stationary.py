@@ -12,6 +12,7 @@ import numpy as np
 from fokkerplanck.problem import Problem
 from fokkerplanck.problem.dynamics import KramersDynamics, bind
 from fokkerplanck.questions.covering import spans_for_equilibrium, spans_for_run
+from fokkerplanck.questions.metastable import scheme_for_long_times
 from fokkerplanck.questions.seeds import Seed
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.questions.tails import StationaryOrigin, stationary_masses
@@ -237,7 +238,7 @@ def _on_box(solver: Solver) -> Profile:
     _require_confinement(problem)
     _require_integrable_ends(problem)
     found = survey_equilibrium(solver)
-    scheme, origin = solver.scheme_for(found), StationaryOrigin(solver, found)
+    scheme, origin = scheme_for_long_times(solver, found), StationaryOrigin(solver, found)
     if "fifth" in scheme.fluxes:
         comfort, limit = _WIDE_STENCIL_CELLS.get(
             problem.box.dimension, (accuracy.comfort, accuracy.limit)

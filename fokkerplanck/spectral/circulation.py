@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,6 +16,7 @@ from fokkerplanck.linalg.arnoldi import MOST_NEAR, lasting_modes, nearest_modes
 from fokkerplanck.linalg.eigen import Modes
 from fokkerplanck.linalg.equilibrium import invariant_masses
 from fokkerplanck.linalg.resolvent import factorable
+from fokkerplanck.questions.metastable import SLOW, natural_rate
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.questions.stationary import gibbs_law, survey_equilibrium
 from fokkerplanck.refinement.ladder import (
@@ -29,7 +31,7 @@ from fokkerplanck.refinement.ladder import (
 from fokkerplanck.refinement.survey import Survey, Trial
 from fokkerplanck.spectral.outskirts import Outskirts, circulating_outskirts
 from fokkerplanck.spectral.rates import CLOSE, Rates, in_order
-from fokkerplanck.spectral.search import CUT_ERROR, Level, Pair, Search, natural_rate, resampled
+from fokkerplanck.spectral.search import CUT_ERROR, Level, Pair, Search, resampled
 from grids import Array, Grid
 
 _COMFORT = 15_000  # cells after which an unasked-for tolerance is given up: each takes many solves
@@ -68,6 +70,13 @@ class Circulation(Search):
         level = self.near(generator, count)
         rate = float(level.modes.values[: self.count][-1].real)
         masses = np.abs(level.modes.vectors[0]) if level.masses is None else level.masses
+        if not (level.modes.values.real > 10 * level.modes.errors).all():
+            raise _TooCoarse(
+                "the slowest rate is lost in the ripples of the scheme, which has negative rates "
+                "here. Lower the barrier or, at high friction, use Langevin."
+            )
+        if rate < SLOW * natural_rate(generator, np.abs(masses)):
+            return level  # Nothing that turns can last so long.
         lasting, vectors = lasting_modes(generator.chain, masses, self.count + 3, rate)
         lasting = lasting[_genuine(generator, vectors, None)]
         both = np.append(lasting, level.modes.values)
@@ -140,7 +149,12 @@ class Circulation(Search):
                 break
             count = count * 3 // 2
         volumes = level.grid.volumes.ravel()
-        masses = masses / np.sqrt(np.abs(masses) ** 2 @ (volumes.sum() / np.where(volumes, volumes, np.inf)))[:, None]
+        masses = (
+            masses
+            / np.sqrt(np.abs(masses) ** 2 @ (volumes.sum() / np.where(volumes, volumes, np.inf)))[
+                :, None
+            ]
+        )
         functions = dual.vectors[_matched(values, dual.values)]
         functions = np.linalg.solve(functions @ masses.T, functions)
         if level.masses is None:
@@ -168,8 +182,8 @@ def _matched(wanted: Array, found: Array) -> Array:
     return np.asarray(linear_sum_assignment(distances**2)[1])
 
 
-class _Overtaken(Exception):
-    """On finer cells, a mode that was not being followed has come below a wanted one."""
+class _TooCoarse(AccuracyError):
+    """The grid on which the modes were first told apart misjudged them."""
 
 
 class _Clusters(Norm):
@@ -198,7 +212,10 @@ class _Clusters(Norm):
         self.latest = modes.values[index]
         top = np.sort(self.latest.real)[: self.count][-1]
         if (np.delete(modes.values, index).real < 1.03 * top).any():
-            raise _Overtaken
+            raise _TooCoarse(
+                "the order of the slowest modes keeps changing as the cells shrink. Ask for more "
+                "of them."
+            )
         tests, ends = (
             resampled(self.tests, self.grid, level.grid).conj(),
             np.cumsum(self.sizes)[:-1],
@@ -268,14 +285,11 @@ def circulating_rates(search: Circulation) -> Rates:
         )
     cells = search.survey()
     levels = search.solver.levels or [n for n in LEVELS if n >= first_level(dimension)]
-    for first in levels[:4]:
-        try:
+    *earlier, last = levels[:4]
+    for first in earlier:
+        with suppress(_TooCoarse):
             return _refined(search, cells, first)
-        except _Overtaken:
-            continue
-    raise AccuracyError(
-        "the order of the slowest modes keeps changing as the cells shrink. Ask for more of them."
-    )
+    return _refined(search, cells, last)
 
 
 def _refined(search: Circulation, cells: Survey, first: int) -> Rates:

@@ -88,13 +88,13 @@ def _geometry(dynamics: Dynamics, x: Array, steps: Array, speed: Array) -> Array
     moved += np.einsum("kln,klijn->ijn", spread, jacobian(slopes_at, x, steps))
     raised = np.einsum("ikn,kjln->ijln", spread, slopes)
     mixed = np.einsum("lijn->ijln", raised) + np.einsum("jiln->ijln", raised) - raised
-    root = _inverse_root(spread)
+    root = inverse_root(spread)
     mixed = np.einsum("npj,ijln->ipln", root, mixed)
     mixed = np.einsum("nql,ipln->ipqn", root, mixed)
     return np.asarray(moved / 2 - np.einsum("ipqn,kpqn->ikn", mixed, mixed) / 4)
 
 
-def _inverse_root(spread: Array) -> Array:
+def inverse_root(spread: Array) -> Array:
     """R, as (n, d, d), with R D Rᵀ = I; NaN where D is singular."""
     root = np.zeros((spread.shape[-1], len(spread), len(spread)))
     for a, unit in enumerate(np.eye(len(spread))):
@@ -107,7 +107,7 @@ def _least_eigenpair(form: Array, spread: Array) -> tuple[Array, Array]:
     """The least of p·form·p over p·D·p = 1, and that p."""
     if len(form) == 1:
         return form[0, 0] / spread[0, 0], spread[0] ** -0.5
-    root = _inverse_root(spread)
+    root = inverse_root(spread)
     matrices = root @ np.moveaxis(form, -1, 0) @ root.swapaxes(1, 2)
     sound = np.isfinite(matrices).all(axis=(1, 2))
     matrices[~sound] = 0

@@ -11,7 +11,7 @@ from fokkerplanck.questions.solver import Solver
 from fokkerplanck.questions.stationary import explaining_escape, require_equilibrium
 from fokkerplanck.refinement.ladder import Resolution
 from fokkerplanck.results.estimate import Constant
-from fokkerplanck.spectral.criteria import bakry_emery, barthe_roberto
+from fokkerplanck.spectral.criteria import bakry_emery, hardy, upper_weight
 from fokkerplanck.spectral.eigenvalues import rates_of
 from fokkerplanck.spectral.extremals import Extremal, Hunt, on_grid
 from fokkerplanck.spectral.measures import Measure, read_measure
@@ -73,7 +73,7 @@ def _on_grid(search: Search, measure: Measure, truth: Constant | None) -> Consta
         truth and abs(value - truth) + (truth.error or 0.0),
         None,
         measure,
-        barthe_roberto(generator) if grid.dimension == 1 else math.inf,
+        2 * hardy(generator, upper_weight)[0] if grid.dimension == 1 else math.inf,
         "extremal" if beaten else "gap",
         (lambda: found.witness) if beaten else (lambda: near_constant(rates)),
     )
@@ -99,7 +99,8 @@ def _on_box(search: Search, measure: Measure) -> Constant:
         return _largest(rates, measure, Extremal(unseen=upper), upper)
     if search.problem.box.dimension == 1:
         scheme, grid = search.scheme_for(rates.cells), rates.cells.layout.grid(128)
-        upper = min(upper, max(1.02 * barthe_roberto(search.generator(grid, scheme)), 1 / softest))
+        criterion = sum(hardy(search.generator(grid, scheme), upper_weight))
+        upper = min(upper, max(2.02 * criterion, 1 / softest))
     try:
         return _largest(rates, measure, Hunt(search, gap, tail).run(), upper)
     except AccuracyError as error:

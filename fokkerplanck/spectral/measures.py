@@ -66,13 +66,17 @@ def _of_density(density: Density, support: Any, smooth: bool) -> Measure:
     profile = density.profile
     if profile.atom:
         raise ValueError("all the mass is at one point, so there is no density")
-    if profile.exact:
-        if isinstance(law := profile.tails, Law):
-            return _gibbs(law.log_function, _within(law.support, support))
-        return _gibbs(profile.exact, _within(profile.domain, support))
+    if profile.exact and not profile.region:
+        box = profile.tails.support if isinstance(profile.tails, Law) else profile.domain
+        return _gibbs(profile.exact, _within(box, support))
     box = _within(profile.domain, support)
     if isinstance(profile.origin, StationaryOrigin) and (found := _of_drift(density, box)):
         return found
+    if profile.region:
+        raise AccuracyError(
+            "cells at a curved wall reach beyond it, where this density is not known. Pass "
+            "Problem(Langevin(minus the log of the density), domain)."
+        )
     if smooth:
         raise AccuracyError(
             "this needs second derivatives of the log-density, which stored values do not give. "

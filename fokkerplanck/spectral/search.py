@@ -15,6 +15,7 @@ from fokkerplanck.discretisation.scheme import Scheme
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.eigen import Modes, reversible_modes, unit_root
 from fokkerplanck.questions.covering import mark_ends, spans_for_equilibrium
+from fokkerplanck.questions.metastable import natural_rate, scheme_for_long_times
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.refinement.spans import Span, joined, spans_of
 from fokkerplanck.refinement.survey import EscapeError, Survey, Trial
@@ -77,18 +78,6 @@ def peaks_of(values: Array, least: float = 1e-10) -> Array:
     return cells[np.argsort(-values.ravel()[cells])]
 
 
-def natural_rate(generator: Generator, masses: Array) -> float:
-    """The least Rayleigh quotient of a coordinate: near or above the gap, in any units."""
-    grid, rates = generator.grid, []
-    weights = masses.reshape(grid.shape) / masses.sum()
-    for x, spread in zip(grid.points, generator.landscape.diffusivities, strict=True):
-        variance = float((weights * (x - (weights * x).sum()) ** 2).sum())
-        pace = float((weights * spread).sum())
-        # If all the mass is in one cell, it is as fast as that cell's jumps.
-        rates.append(pace and 1 / (variance / pace + 1 / generator.chain.radius))
-    return min((rate for rate in rates if rate > 0), default=generator.chain.radius / grid.size)
-
-
 class Search:
     """The hunt for the `count` slowest modes of a reversible problem, beside any zero mode."""
 
@@ -127,7 +116,7 @@ class Search:
         return Layout(tuple(replace(g, count=min(g.count, 64)) for g in gradings)).grid(6)
 
     def scheme_for(self, cells: Survey) -> Scheme:
-        return self.solver.scheme_for(cells)
+        return scheme_for_long_times(self.solver, cells)
 
     def generator(self, grid: Grid, scheme: Scheme) -> Generator:
         return self.solver.generator(grid, scheme)
