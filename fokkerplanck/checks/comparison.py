@@ -35,7 +35,7 @@ def cross_check(
     against: Problem | None = None,
     t0: float | None = None,
 ) -> CrossCheck:
-    """Solve on the grid and with particles, and compare the law, the moments and the gap.
+    """Set the grid against particles: the law, the moments, the gap and the constants.
 
     If both are right, the report fails for at most one seed in a thousand.
 
@@ -60,9 +60,9 @@ def cross_check(
     >>> from fokkerplanck import Langevin, Point
     >>> problem = Problem(Langevin(lambda x: x**2 / 2), Box.space(1))
     >>> cross_check(problem, Point(1), [0.5], particles=10_000, seed=0)
-    CrossCheck(passed: 5 passed, 0 failed, 0 not checked)
+    CrossCheck(passed: 7 passed, 0 failed, 0 not checked)
     """
-    against = _read_against(check_problem(problem), against)
+    against = _read_against(check_problem(problem, moving=True), against)
     times, t0 = read_times(times, t0, start)
     later, d = np.unique(times[times > t0]), problem.box.dimension
     if particles is None:
@@ -73,7 +73,7 @@ def cross_check(
         counts, budget = (most, most), MAX_WORK
     generator = read_seed(seed)
     if start is not None:
-        check_start(start, problem)
+        check_start(start, problem.at(t0) if problem.box.moving else problem)
     options: dict[str, Any] = {} if isinstance(problem.domain, Box) else {"estimate_error": True}
 
     found: list[Evidence | Row] = []

@@ -1,8 +1,8 @@
 """The test behind every row.
 
-Two independent runs, one with steps `COARSENING` times longer, give the bias of order dt,
+Two independent runs, one with `COARSENING` times the time-step bias, give that bias,
 which is removed. What is left may differ from the grid by z standard errors, plus the grid's
-error, plus the bias once more in case its order is less than 1.
+error, plus the bias once more in case its order is less than was thought.
 """
 
 from collections.abc import Sequence

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fokkerplanck.checks.constants import CONSTANTS, constant
 from fokkerplanck.checks.evidence import Evidence, Reading, sample_mean, unchecked
 from fokkerplanck.checks.report import Row
 from fokkerplanck.checks.runs import OUT_OF_REACH, paired_runs
@@ -31,41 +32,55 @@ def gap(
     generator: np.random.Generator,
     options: dict[str, Any],
 ) -> list[Evidence | Row]:
-    """`options` go to the grid's calls."""
+    """The gap, and the constants from the same particles. `options` go to the grid's calls."""
     if problem.loses_mass:
-        return [unchecked("gap", None, "mass is lost, so there is no stationary law")]
+        return _skipped("mass is lost, so there is no stationary law")
     if problem.source or against.source:
-        return [unchecked("gap", None, "a source adds mass, so there is no stationary law")]
+        return _skipped("a source adds mass, so there is no stationary law")
     if problem.time_dependent or against.time_dependent:
-        return [unchecked("gap", None, "the coefficients depend on time")]
+        return _skipped("the problem depends on time")
     try:
         estimate = spectral_gap(problem, **options)
         rate, doubt = estimate.value, estimate.error or 0.0
         if not rate > 4 * doubt:
-            return [unchecked("gap", None, f"the grid's value, {rate:.3g}, is too near its error")]
-        law, mode = stationary(problem, **options), spectrum(problem, 2, **options).right[1]
+            return _skipped(f"the grid's value, {rate:.3g}, is too near its error")
+        law = stationary(problem, **options)
     except (AccuracyError, ValueError) as error:
-        return [unchecked("gap", None, f"the grid gives no value: {error}")]
+        return _skipped(f"the grid gives no value: {error}")
     lag = DECAY / rate
     counts = min(particles, FEWEST_PARTICLES), particles
     try:
         runs = paired_runs(against, law, np.array([0, lag]), 0.0, counts, BUDGET, generator)
     except (AccuracyError, ValueError) as error:
-        reason = f"{OUT_OF_REACH} (the grid gives {rate:.4g}): {error}"
-        return [unchecked("gap", None, reason)]
+        return _skipped(f"{OUT_OF_REACH} (the grid gives {rate:.4g}): {error}")
     paths = [run.positions for run in runs]
-    fine, coarse = (_decay_rate(mode, x, lag) for x in paths)
-    if fine is None or coarse is None:
-        return [unchecked("gap", None, "too few particles carry the slowest mode")]
-    remark = f"{paths[0].shape[1]:,} particles, lag {lag:.3g}"
-    found: list[Evidence | Row] = [Evidence("gap", None, rate, doubt, fine, coarse, [remark])]
+    found = [_mode(problem, estimate, paths, options)]
     if _reversible(problem):
         bound = math.exp(-DECAY)
         fine, coarse = map(_autocorrelations, paths)
         remarks = [f"autocorrelation of {name}, and its bound" for name in problem.box.names]
         slack = bound * lag * doubt + 4 * (law.error or 0.0)
         found.append(Evidence("no slower mode", None, bound, slack, fine, coarse, remarks, True))
-    return found
+    clouds = [x[1] for x in paths]
+    return found + [constant(name, problem, against, clouds, options) for name in CONSTANTS]
+
+
+def _mode(
+    problem: Problem, rate: Any, paths: list[Array], options: dict[str, Any]
+) -> Evidence | Row:
+    try:
+        mode, lag = spectrum(problem, 2, **options).right[1], DECAY / rate.value
+    except (AccuracyError, ValueError) as error:
+        return unchecked("gap", None, f"the grid gives no mode: {error}")
+    fine, coarse = (_decay_rate(mode, x, lag) for x in paths)
+    if fine is None or coarse is None:
+        return unchecked("gap", None, "too few particles carry the slowest mode")
+    remark = f"{paths[0].shape[1]:,} particles, lag {lag:.3g}"
+    return Evidence("gap", None, rate.value, rate.error or 0.0, fine, coarse, [remark])
+
+
+def _skipped(reason: str) -> list[Evidence | Row]:
+    return [unchecked("gap", None, reason), *(unchecked(c, None, "see the gap") for c in CONSTANTS)]
 
 
 def _decay_rate(mode: Any, paths: Array, lag: float) -> Reading | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fokkerplanck.checks.evidence import Evidence, Reading, unchecked
 from fokkerplanck.checks.report import Row
-from grids import Array
+from grids import Array, Grid, Mesh
 
 FEWEST_EXPECTED = 100  # particles in a box that is worth cutting off
 DEPTHS = 6, 7, 8  # of the halving in 1D, 2D and above
@@ -31,6 +31,9 @@ def law(density: Any, time: float, clouds: list[Array], mass: float) -> Evidence
         reason = f"the grid's own error, {density.error:.2g}, is too large beside its mass"
         return unchecked("law", time, reason)
     cells, least = np.asarray(density.cell_masses), FEWEST_EXPECTED * mass / size
+    clouds = [x[~np.isnan(x[:, 0])] for x in clouds]
+    if isinstance(grid, Mesh):
+        grid, cells, clouds = _on_lattice(grid, cells, clouds)
     depth = DEPTHS[min(cells.ndim, 3) - 1]
     masses: list[float] = []
     counts: list[list[int]] = []
@@ -53,11 +56,23 @@ def law(density: Any, time: float, clouds: list[Array], mass: float) -> Evidence
             remarks.append(f"worst box: {_describe(grid, half)}")
             halve(half, within, level + 1)
 
-    halve(tuple(slice(0, n) for n in cells.shape), [x[~np.isnan(x[:, 0])] for x in clouds], 0)
+    halve(tuple(slice(0, n) for n in cells.shape), clouds, 0)
     if not masses:
         return unchecked("law", time, "too few particles are expected in more than one cell")
     fine, coarse = (_share(run, size, np.array(masses), mass) for run in np.array(counts).T)
     return Evidence("law", time, np.array(masses), density.error, fine, coarse, remarks)
+
+
+def _on_lattice(mesh: Mesh, masses: Array, clouds: list[Array]) -> tuple[Grid, Array, list[Array]]:
+    """Each polygon's mass and particles, gathered at its centre and binned."""
+    grid = Grid(
+        {name: (*pair, 128) for name, pair in zip(mesh.names, mesh.box.bounds, strict=True)}
+    )
+    gathered = []
+    for x in clouds:
+        wedges = mesh.locate(x.T)
+        gathered.append(np.where(wedges >= 0, mesh.middles[:, mesh.wedges[0, wedges]], x.T).T)
+    return grid, np.histogramdd(mesh.middles.T, grid.edges, weights=masses)[0], gathered
 
 
 def _cut(cells: Array, box: tuple[slice, ...], level: int, least: float) -> tuple[int, int] | None:

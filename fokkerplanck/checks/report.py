@@ -7,6 +7,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from fokkerplanck.checks.tables import Table, Tabular
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -18,7 +20,7 @@ class Row:
     Attributes
     ----------
     name, time
-        What was compared, and when. The time is None for the gap.
+        What was compared, and when. The time is None for the gap and the constants.
     status, reason
         The verdict; and why it was not checked, or else a remark on what is shown.
     grid, grid_error
@@ -48,7 +50,7 @@ class Row:
 
 
 @dataclass(frozen=True, repr=False)
-class CrossCheck:
+class CrossCheck(Tabular):
     """Grid against particles. Print it for the table; as a truth value it is `passed`.
 
     Attributes
@@ -89,23 +91,12 @@ class CrossCheck:
     def __repr__(self) -> str:
         return f"CrossCheck({self._summary()})"
 
-    def __str__(self) -> str:
-        width = max(len(row.label) for row in self.rows)
-        head = f"{'grid':>11} {'± error':>8} {'particles':>11} {'± error':>8} {'dt bias':>8}"
-        lines = [f"Cross-check {self._summary()}", f"{'':{width}} {head}"]
-        for row in self.rows:
-            if row.status == "not checked":
-                lines.append(f"{row.label:{width}}  not checked: {row.reason}")
-                continue
-            lines.append(
-                f"{row.label:{width}} {row.grid:11.5g} {row.grid_error:8.1e} "
-                f"{row.particles:11.5g} {row.statistical_error:8.1e} {row.bias:8.1e}  "
-                f"{'FAILED' if row.status == 'failed' else row.status}"
-                f"{f' ({row.reason})' if row.reason else ''}"
-            )
+    def tables(self) -> list[Table]:
+        headings = ["", "grid", "± error", "particles", "± error", "dt bias", "verdict"]
         run = f"{self.particles:,} particles, dt={self.dt:.3g}; " if self.particles else ""
-        lines.append(f"{run}false-alarm rate at most {self.false_alarm_rate:g}")
-        return "\n".join(lines)
+        note = f"{run}false-alarm rate at most {self.false_alarm_rate:g}"
+        cells = list(map(_cells, self.rows))
+        return [Table(headings, cells, f"Cross-check {self._summary()}", [note])]
 
     def _summary(self) -> str:
         counts = Counter(row.status for row in self.rows)
@@ -114,3 +105,15 @@ class CrossCheck:
             f"{verdict}: {counts['passed']} passed, {counts['failed']} failed, "
             f"{counts['not checked']} not checked"
         )
+
+
+def _cells(row: Row) -> list[str | None]:
+    if row.status == "not checked":
+        return [row.label, *[None] * 5, f"not checked: {row.reason}"]
+    numbers = row.grid, row.grid_error, row.particles, row.statistical_error, row.bias
+    verdict = "FAILED" if row.status == "failed" else row.status
+    return [
+        row.label,
+        *map(format, numbers, [" .5g", ".1e", " .5g", ".1e", " .1e"]),
+        f"{verdict} ({row.reason})" if row.reason else verdict,
+    ]

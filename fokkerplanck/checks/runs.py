@@ -7,6 +7,7 @@ import numpy as np
 from fokkerplanck.checks.evidence import COARSENING
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.particles import Ensemble
+from fokkerplanck.particles.failures import JumpError
 from fokkerplanck.problem import Problem
 from grids import Array
 
@@ -21,6 +22,7 @@ def paired_runs(
     particles: tuple[int, int],
     budget: float,
     generator: np.random.Generator,
+    method: str = "euler",
 ) -> tuple[Ensemble, Ensemble]:
     """A fine and a coarse run, with as many `particles` (fewest, most) as `budget` allows.
 
@@ -31,15 +33,23 @@ def paired_runs(
     from fokkerplanck.particles.step_size import MAX_PILOT_WORK, calibrate
 
     fewest, count = particles
-    runner = Runner(problem, start, times, t0)
+    runner = Runner(problem, start, times, t0, method)
     program = runner.program
     pilots = min(budget / 2, MAX_PILOT_WORK)
-    calibration = calibrate(runner, count, generator, pilots, remedy="")
+    try:
+        calibration = calibrate(runner, count, generator, pilots, remedy="")
+    except JumpError as jump:
+        # Only the Metropolis test feels a jump, and it does not suit every problem.
+        try:
+            return paired_runs(problem, start, times, t0, particles, budget, generator, "mala")
+        except ValueError as error:
+            raise ValueError(f"{jump} But {error}") from None
+    factor = round(COARSENING ** (1 / program.order))
     while True:
         coarse = calibration.schedule(count, COARSENING)
-        work = (COARSENING + 1) * coarse.total * count * program.cost
+        work = (factor + 1) * coarse.total * count * program.cost
         if work <= budget:
-            fine = coarse.refined(COARSENING)
+            fine = coarse.refined(factor)
             return runner.ensemble(fine, count, generator), runner.ensemble(
                 coarse, count, generator
             )

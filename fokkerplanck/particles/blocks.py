@@ -88,6 +88,9 @@ class Carrier:
                     times = schedule.knots[schedule.stops[rows], None, None]
                     positions = program.motion.frame.to_moving(positions, times)
                 recorder.take(rows, columns, positions)
+            if not (share.first or number or program.step.smooth):
+                reached = self.block.rows[POSITION : POSITION + d, :size]
+                program.look_for_jumps(points[0], reached, schedule.knots[-1])
             recorder.close(columns, births, record.exit_times[:size], record.exit_codes[:size])
             self.cursor[DONE] = (number + 1) * total
         return recorder

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fokkerplanck.results.storable import Storable
 from grids import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from xarray import Dataset
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Ensemble:
+class Ensemble(Storable):
     """Independent particles at the times that were asked for. The arrays are read-only.
 
     Attributes
@@ -97,6 +99,18 @@ class Ensemble:
 
         weight = self.weight or 1 / self.positions.shape[1]
         return plot_ensemble(self.times, self.positions, self.names, weight, ax)
+
+    def to_xarray(self) -> Dataset:
+        """The positions on the dimensions time, particle and axis, and each particle's fate."""
+        from xarray import Dataset
+
+        data = {
+            "positions": (("time", "particle", "axis"), self.positions),
+            "mass": ("time", self.mass),
+            "exit_time": ("particle", self.exit_times),
+            "exit_wall": ("particle", self.exit_walls),
+        }
+        return Dataset(data, {"time": self.times, "axis": list(self.names)}, {"dt": self.dt})
 
     def __repr__(self) -> str:
         count, particles, d = self.positions.shape

@@ -10,6 +10,12 @@ from fokkerplanck.particles.layout import NOISELESS
 from fokkerplanck.problem import SDE, Coefficient, Problem
 from grids import Array
 
+ZOOMS = 5  # of 85 times each
+
+
+class JumpError(ValueError):
+    """A coefficient has a jump that the particles would not feel."""
+
 
 def check_coefficients(problem: Problem, x: Array, t: float) -> None:
     """Raise ValueError if a coefficient is not finite, or has the wrong sign, at `x` (d, n)."""
@@ -48,33 +54,37 @@ def read_gradient(gradient: Any, problem: Problem, x: Array, t: float) -> Coeffi
     return given
 
 
-def check_continuity(problem: Problem, x: Array, t: float) -> None:
-    """Refuse a jump, at one of the `breaks`, in a coefficient whose derivative drives particles."""
+def check_continuity(problem: Problem, origin: Array, reached: Array, t: float) -> None:
+    """Refuse a jump in a coefficient whose derivative drives particles.
+
+    It is looked for between `origin` (d,) and the outermost of the points `reached` (d, n), by
+    zooming in on the largest third difference, which only at a jump does not shrink.
+    """
     model, given = problem.model, problem.dynamics.coefficients
     if isinstance(model, SDE):
         names = ["noise", "diffusion"] if model.convention == "stratonovich" else []
     else:
         names = ["potential", "mobility", "diffusion"]
-    for axis, name in enumerate(problem.box.names):
-        lower, upper = problem.box.bounds[axis]
-        for place in problem.breaks.get(name, ()):
-            size = max(abs(place), np.abs(x[axis]).max()) or 1.0
-            length = min(place - lower, upper - place, size)
-            if length <= 0:
-                continue
-            probes = np.repeat(x[:, :1], 4, axis=1)
-            probes[axis] = place + length * np.array([-1e-6, -1e-12, 1e-12, 1e-6])
-            for coefficient in (given[key] for key in names if key in given):
-                if not coefficient.spatial:
-                    continue
-                values = coefficient(probes, t, checked=False).reshape(-1, 4)
-                with np.errstate(invalid="ignore"):
-                    wide, narrow = np.abs(values[:, [3, 2]] - values[:, [0, 1]]).T
-                if (narrow > 0.5 * wide + 1e-9 * np.abs(values[:, 0])).any():
-                    raise ValueError(
-                        f"{coefficient.name} jumps at {name}={place:g}, and particles feel only "
-                        "its derivative. Smooth the jump, or use method='mala' or the grid."
-                    )
+    outermost = np.union1d(reached[:4].argmin(axis=1), reached[:4].argmax(axis=1))
+    lines = np.arange(len(outermost))
+    for coefficient in (given[name] for name in names if name in given and given[name].spatial):
+        ends, sizes = np.broadcast_arrays(origin[:, None], reached[:, outermost]), []
+        for _ in range(ZOOMS):
+            x = np.linspace(*ends, 257, axis=-1)
+            values = coefficient(x, t, checked=False).reshape(-1, *x.shape[1:])
+            values = np.where(problem.contains(x) & np.isfinite(values), values, np.nan)
+            unit = np.fmax.reduce(np.abs(values), axis=(0, 2))
+            thirds = np.nan_to_num(np.abs(np.diff(values, 3))).max(axis=0)
+            worst = thirds.argmax(axis=1)
+            sizes.append(thirds[lines, worst])
+            ends = x[:, lines, worst], x[:, lines, worst + 3]
+        if coefficient.name == "potential":
+            unit = problem.dynamics.temperature(t) + 1e-9 * unit
+        if (jumps := sizes[-1] > 0.4 * sizes[-3] + 1e-3 * unit).any():
+            raise JumpError(
+                f"{coefficient.name} jumps{coefficient.describe(jumps, ends[0], t)}, and particles "
+                "feel only its derivative. Smooth the jump, or use method='mala' or the grid."
+            )
 
 
 def explain(status: int, problem: Problem, x: Array, t: float, dt: float) -> Exception:

@@ -11,7 +11,12 @@ from fokkerplanck.particles import stages
 from fokkerplanck.particles.boundary import read_boundary
 from fokkerplanck.particles.calculus import Calculus, Differences
 from fokkerplanck.particles.equation import Equation, interior
-from fokkerplanck.particles.failures import check_coefficients, check_continuity, read_gradient
+from fokkerplanck.particles.failures import (
+    JumpError,
+    check_coefficients,
+    check_continuity,
+    read_gradient,
+)
 from fokkerplanck.particles.formulas import Formula, probe, step_formula
 from fokkerplanck.particles.frames import Motion, MovingEquation
 from fokkerplanck.particles.kernels import streams
@@ -84,8 +89,6 @@ class Program:
             if isinstance(wall, Absorbing) and wall.reinject is not None
         }
         walls = {} if scheme.confines else problem.walls
-        if not scheme.confines:
-            check_continuity(problem, points, span[0])
         self.boundary = read_boundary(self.equation, walls, points, span)
         self.causes = (*walls, "killing")
         self._full = not problem.dynamics.diagonal
@@ -102,7 +105,9 @@ class Program:
             self.width *= 8  # to hide what Python costs a step
         self.step = self._probe = fast or self._interpreted(step, self._block_height)
         plain = self.step.smooth and not (walls or problem.killing or problem.source)
-        self.order = scheme.order if plain else 1
+        self.order: float = scheme.order if plain else 1
+        if scheme.confines and (problem.inside or (problem.walls and self._full)):
+            self.order = 0.5  # as many proposals are rejected there, however short the step
         self._routines = np.zeros(0, np.int64)
         if walls:
             fast = self._compiled(probe, POINT)
@@ -111,6 +116,15 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, self._arguments
+
+    def look_for_jumps(self, origin: Array, reached: Array, t: float) -> None:
+        """Only a Metropolis test feels a jump, and it then converges more slowly."""
+        try:
+            check_continuity(self.problem, origin, reached, t)
+        except JumpError:
+            if not self.scheme.confines:
+                raise
+            self.order = 0.5
 
     def fingerprint(self) -> Array:
         """Some values of every function, by which two copies of the problem can be compared."""

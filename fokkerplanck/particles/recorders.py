@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Paths:
     def __init__(
         self, times: int, d: int, t0: float, staggered: bool, mortal: bool, particles: int
     ) -> None:
-        def column(value: object, varies: bool) -> Array:
+        def column(value: Any, varies: bool) -> Array:
             return np.full(particles, value) if varies else np.broadcast_to(value, particles)
 
         self._settings = times, d, t0, staggered, mortal

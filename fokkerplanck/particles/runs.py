@@ -13,7 +13,7 @@ from fokkerplanck.particles.recorders import Paths, Recorder
 from fokkerplanck.particles.schedule import Schedule
 from fokkerplanck.particles.schemes import SCHEMES
 from fokkerplanck.particles.workers import record
-from fokkerplanck.problem import Absorbing, Problem
+from fokkerplanck.problem import Absorbing, Grid, Problem
 from fokkerplanck.problem.moving import fix_walls
 from grids import Array
 
@@ -33,6 +33,11 @@ class Runner:
     ) -> None:
         if not isinstance(method, str) or method not in SCHEMES:
             raise ValueError(f"unknown method {method!r}; use {', '.join(map(repr, SCHEMES))}")
+        if isinstance(problem.domain, Grid) and problem.domain.radial:
+            raise ValueError(
+                "particles do not run on a radial mesh. Use Cartesian axes, or put the drift of "
+                "the geometry, D/r or 2D/r, in an SDE on a Box."
+            )
         self.times, self.t0, span = times, t0, (t0, float(times.max()))
         motion = None
         if problem.box.moving:
@@ -88,5 +93,7 @@ class Runner:
             self.program.compiled,
             birth_times=births,
             weight=self.supply.mass / particles,
-            periods={name: np.ptp(box.bounds[box.names.index(name)]) for name in box.periodic},
+            periods={
+                name: float(np.ptp(box.bounds[box.names.index(name)])) for name in box.periodic
+            },
         )

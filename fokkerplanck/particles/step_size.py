@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 
 from fokkerplanck.errors import AccuracyError
+from fokkerplanck.particles.failures import JumpError
 from fokkerplanck.particles.program import Program
 from fokkerplanck.particles.runs import Runner
 from fokkerplanck.particles.schedule import Schedule
@@ -37,11 +38,13 @@ class Calibration:
     dt: float
     bias: float
     longest: float = math.inf
-    order: int = 1
+    order: float = 1
 
     def schedule(self, particles: int, coarsening: int = 1) -> Schedule:
-        """Steps for so many particles, `coarsening` times longer than they need to be."""
-        fraction = min((0.7 / (self.bias * particles**0.5)) ** (1 / self.order) * coarsening, 1.0)
+        """Steps for so many particles, with `coarsening` times the bias that they can bear."""
+        fraction = min(0.7 * coarsening / (self.bias * math.sqrt(particles)), 1.0) ** (
+            1 / self.order
+        )
         return _schedule(self.times, self.t0, min(self.dt * fraction, self.longest), self.breaks)
 
 
@@ -83,11 +86,11 @@ def calibrate(
         )
         try:
             fine = runner.paths(schedule, size, generator).positions
-        except (AccuracyError, ValueError):
+        except (AccuracyError, ValueError) as error:
             # Too long a step may also throw a particle to where a coefficient is undefined.
             failures += 1
             too_dear = 4 * work * PILOT_SIZES[0] > budget
-            if failures > RETRIES or too_dear or program.raised:
+            if failures > RETRIES or too_dear or program.raised or isinstance(error, JumpError):
                 raise
             coarse, found, dt = None, None, dt / 4
             continue
@@ -103,7 +106,7 @@ def calibrate(
             gap = max(_distance(a, b, origin, particles) for a, b in zip(coarse, fine, strict=True))
             # Among the statistics compared, chance alone gives up to about 4 times the noise.
             if gap <= max(4.5 * noise, 0.05):
-                bias = gap + noise
+                bias = gap / min(2**program.order - 1, 1) + noise
                 found = found or Calibration(times, t0, breaks, dt, bias, longest, program.order)
                 if dt <= longest:
                     return found

@@ -33,7 +33,7 @@ def test_the_double_well_passes_every_row():
     assert statuses(report) == {"passed"}
     (gap,) = rows(report, "gap")
     assert gap.statistical_error < 0.03 * gap.grid
-    assert repr(report) == "CrossCheck(passed: 8 passed, 0 failed, 0 not checked)"
+    assert repr(report) == "CrossCheck(passed: 10 passed, 0 failed, 0 not checked)"
 
 
 @pytest.mark.parametrize("temperature", [0.45, 0.55])

@@ -95,8 +95,9 @@ def test_an_exception_in_a_users_function_comes_through():
         (Problem(SDE(lambda x: np.log(x + 1), noise=1), LINE), r"drift is nan at \(x=-"),
         (Problem(SDE(0, diffusion=lambda x: 1 - x), LINE), "diffusion is negative"),
         (OU.replace(killing=lambda x: x + 1), "killing is negative"),
-        (Problem(Langevin(lambda x: 1.0 * (x > 0)), LINE, breaks={"x": [0]}), "jumps at x=0"),
-        (OU.replace(source=1), "source"),
+        (Problem(Langevin(lambda x: x**2 + 0.1 * (x > 0.3)), LINE), r"jumps at \(x=0.3\)"),
+        (Problem(Langevin(0, mobility=lambda x: np.where(x < -1, 1, 2)), LINE), "mobility jumps"),
+        (OU.replace(source=np.sin), "source is negative"),
         (Problem(SDE(0, noise=np.sqrt), Box(x=(0, 1)), Robin(1)), "Robin wall 'x-'"),
     ],
 )
