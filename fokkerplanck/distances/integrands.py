@@ -18,12 +18,13 @@ Points = Sequence[Array]
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Both densities at some points. Slopes are differences over ±`steps`."""
+    """Both densities at some points. Slopes are differences over ±`steps`, within `limits`."""
 
     p: Reading
     q: Reading
     points: Points
     steps: Points
+    limits: Array | None = None
 
     @cached_property
     def logs(self) -> list[Array]:
@@ -138,12 +139,14 @@ class Information(Integrand):
         return sample.unsure
 
     def logs(self, sample: Sample) -> Array:
-        gradient = slopes(
-            lambda x: sample.p.logs(x) - sample.q.logs(x), sample.points, sample.steps
-        )
-        form = quadratic_form(
-            self.diffusion(sample.points), np.nan_to_num(gradient, False, 0, 0, 0)
-        )
+        def ratio(points: Points) -> Array:
+            return sample.p.logs(points) - sample.q.logs(points)
+
+        gradient = slopes(ratio, sample.points, sample.steps, sample.limits)
+        for part, step in zip(gradient, sample.steps, strict=True):
+            # Beside an empty cell of a user's grid, the slope of 2√p stands in.
+            part[...] = np.where(np.isfinite(part), part, (sample.limits is not None) / step)
+        form = quadratic_form(self.diffusion(sample.points), gradient)
         return np.where(sample.unsure, -np.inf, np.fmax(sample.logs[0] + np.log(form), -np.inf))
 
     def doubts(self, sample: Sample) -> Array:
@@ -160,11 +163,13 @@ class Information(Integrand):
         return np.where(sample.unsure, 0, terms * shares[0] + 2 * np.sqrt(terms * wobble) + wobble)
 
 
-def slopes(function: Callable[[Points], Array], points: Points, steps: Points) -> Array:
+def slopes(function: Callable[[Points], Array], points: Points, steps: Points, limits: Array | None = None) -> Array:
     """The gradient by central differences, components first."""
     parts = []
     for a, (x, step) in enumerate(zip(points, steps, strict=True)):
-        ahead, behind = ([*points[:a], y, *points[a + 1 :]] for y in (x + step, x - step))
+        ends = (-np.inf, np.inf) if limits is None else limits[a]
+        places = np.clip(x + step, *ends), np.clip(x - step, *ends)
+        ahead, behind = ([*points[:a], y, *points[a + 1 :]] for y in places)
         parts.append((function(ahead) - function(behind)) / (ahead[a] - behind[a]))
     return np.array(np.broadcast_arrays(*parts))
 

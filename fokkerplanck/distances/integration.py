@@ -93,12 +93,19 @@ def _readings(
     yield first, second
     finer = tol and tol / 8
     if not second.deep:
-        # p²/q may lie far beyond the mass of either.
-        tempering = 0.2 if isinstance(integrand, ChiSquare) else 1.0
+        # p²/q may lie far beyond the mass of either, and where is not yet known.
+        tempering = 1.0
+        if isinstance(integrand, ChiSquare) and not p.exact:
+            tempering = 0.07 if p.grid.dimension == 1 and not (q.tails and q.tails.depth) else 0.2
 
         def under_p(logs: Array, grid: Grid) -> Array:
-            masses = first.logs(grid.points) + np.log(grid.volumes)
-            return np.asarray(np.logaddexp(masses, tempering * (logs + np.log(grid.volumes))))
+            above, volumes = first.logs(grid.points), np.log(grid.volumes)
+            masses = above + volumes
+            if p.exact:
+                within = (masses > -_DEEPEST) & (logs + volumes > -2 * _DEEPEST)
+                counted = np.where(within, masses + integrand.log_gain(above - logs), -np.inf)
+                masses = np.logaddexp(masses, np.fmax(counted - counted.max(), -np.inf))
+            return np.asarray(np.logaddexp(masses, tempering * (logs + volumes)))
 
         places = np.array(p.grid.box.bounds).clip(*np.array(q.domain.bounds).T[:, :, None])
         second = _again(second, integrand, under_p, places, finer)
@@ -133,19 +140,25 @@ def _summed(integrand: Integrand, p: Reading, q: Reading, accuracy: Accuracy) ->
         return _Sum(apart, 0.0, own_error(p.profile) + own_error(q.profile))
     if not layout:
         grid = user_cells(p, q, box)
-        sample = Sample(p, q, grid.points, [width / 2.000001 for width in grid.widths])
+        limits = [(-np.inf, np.inf) if a.periodic else a.centres[[0, -1]] for a in grid.axes]
+        sample = Sample(p, q, grid.points, grid.widths, np.array(limits))
         value = _total(integrand, sample, grid, box)
         return _Sum(value, 0.0, _inherited(integrand, sample, grid, box))
 
     def on(grid: Grid) -> Sample:
-        return Sample(p, q, grid.points, [width / 64 for width in grid.widths])
+        sample = Sample(p, q, grid.points, [width / 64 for width in grid.widths])
+        if not ((sample.logs[1] == -np.inf) & ~integrand.dark(sample) & (sample.logs[0] > -np.inf)).any() or integrand.without_q < math.inf:
+            return sample
+        # A centre may fall on the very line where q touches zero.
+        pairs = zip(grid.points, grid.widths, strict=True)
+        return replace(sample, points=[x + 0.1 * 0.7**a * w for a, (x, w) in enumerate(pairs)])
 
     def solve(grid: Grid) -> Rung:
         return Rung(grid, None, np.array([_total(integrand, on(grid), grid, box)]))
 
     def finish(result: Refined) -> _Sum:
         value = max(float(result.value.numbers[0]), 0.0)
-        trace = 1e-13 if box.dimension == 1 else 1e-9
+        trace = 1e-13 if box.dimension < 3 else 1e-9
         trace *= value + math.sqrt(value * integrand.floor / Integrand.floor)
         # At a pole F is a sum of unlike powers, and converges more slowly than the ladder knows.
         poles = any((power or 0) < 0 for axis in result.value.grid.axes for power in axis.powers)
@@ -208,22 +221,26 @@ def _inherited(integrand: Integrand, sample: Sample, grid: Grid, box: Box) -> fl
     if integrand.without_q < math.inf:
         return error + (leaks if sample.p.leak or sample.q.leak else leaks * min(30 * value, 1))
     error += leaks * min(30 * math.sqrt(value * integrand.floor / Integrand.floor), 3 + value)
-    return error + _in_the_dark(integrand, sample, grid, terms)
+    return error + _in_the_dark(integrand, sample, grid, box, terms)
 
 
-def _in_the_dark(integrand: Integrand, sample: Sample, grid: Grid, terms: Array) -> float:
+def _in_the_dark(integrand: Integrand, sample: Sample, grid: Grid, box: Box, terms: Array) -> float:
     """What lies where the densities are not known, if the sum goes on as over the last shells."""
     (p, q), dark = sample.logs, integrand.dark(sample)
     masses = np.exp(p) * grid.volumes
     unseen = float((np.exp(np.logaddexp(p, sample.doubts[0])) * grid.volumes)[dark].sum())
     unseen += sample.p.leak
     lit = ~dark & (masses > 0)
-    if sample.p.deep and sample.p.layout and not sample.p.profile.exact:
-        unseen = max(unseen, math.exp(-_DEEPEST) * sample.p.profile.mass)
+    if sample.p.deep and not (sample.p.profile.exact and sample.q.profile.exact):
+        for a, side in np.ndindex(grid.dimension, 2):
+            if sample.p.layout and grid.edges[a][-side] != box.bounds[a][side]:
+                unseen += float(masses.take(-side, a).sum()) * grid.shape[a] / 32
+        if sample.p.layout and not sample.p.profile.exact:
+            unseen = max(unseen, math.exp(-_DEEPEST))
+    if sample.p.deep and sample.q.deep and unseen > 0 and terms.sum() > 1e200:
+        raise InfiniteError
     if unseen < 1e-290:
         return 0.0
-    if sample.q.underflows and terms.sum() > 1e200:
-        raise InfiniteError
     if unseen * _SHELL**2 > masses[lit].sum():
         return math.inf
     if integrand.without_p:
@@ -240,7 +257,7 @@ def _in_the_dark(integrand: Integrand, sample: Sample, grid: Grid, terms: Array)
         return float(3 * last * ratio / (1 - ratio))
     if both < 1e-12 * terms.sum():
         return float(10 * both)
-    if sample.p.deep and sample.q.deep and _grows(depths, terms, shells[0]):
+    if sample.p.deep and sample.q.deep and shells[0] < -40 and _grows(depths, terms, shells[0]):
         raise InfiniteError
     return math.inf
 

@@ -136,7 +136,7 @@ def between(first: Profile, second: Profile, tol: float | None) -> TransportMap:
     error = (own + p.doubt()[1] + q.doubt()[1]) / spread
     known = first.error is not None and second.error is not None
     result = TransportMap(first, second, *parts, error if known else None, tol)
-    if error > tol if tol else own / spread > SETTLE and known:
+    if error > tol if tol else own / spread > SETTLE and bool(p.layout and q.layout):
         raise AccuracyError(f"transport_map reached an error of {error:.2g}: {ROUGH}.", result)
     return result
 
@@ -173,9 +173,11 @@ def _on_line(p: Measure, q: Measure) -> tuple[Cells, PointFunction, PointFunctio
 def _in_space(
     p: Measure, q: Measure, tol: float | None, aim: float, spread: float
 ) -> tuple[Cells, PointFunction, PointFunction, float]:
-    aim = aim if tol or (p.layout and q.layout) else SETTLE
+    if not (tol or (p.layout and q.layout)):
+        # A user's cells fix the map no more closely than this.
+        aim = tol = 10 * SETTLE
     # The error of a map is the root of that of its cost.
-    planner = Planner(p, q, aim**2 / 300, spread**2, power=2)
+    planner = Planner(p, q, min(aim, SETTLE) ** 2 / 300, spread**2, power=2)
 
     def solve(level: int, _: Grid) -> Rung:
         plan = planner(level)

@@ -14,7 +14,7 @@ from fokkerplanck.distances.pairs import own_error, support
 from fokkerplanck.refinement.peaks import drop_distances
 from fokkerplanck.results.jumps import cell_means
 from fokkerplanck.results.profile import Profile, remap
-from grids import Array, Axis, Grid, Layout
+from grids import BASE_LEVEL, Array, Axis, Grading, Grid, Layout
 
 NATIVE = 16  # the level at which a user's cells are used as they are
 _FEWEST = {1: 1, 2: 32}  # cells along an axis at that level: fewer are split
@@ -71,6 +71,8 @@ class Measure:
                 return exact(points) + np.log1p(sum(((x - m) / s) ** 2 for x, m, s in scaled))
 
             layout = cells_for(log_weight, grid, support(profile))
+        if layout and grid.dimension > 1:
+            layout = Layout(tuple(map(_evened, layout.gradings)))
         fewest = _FEWEST.get(grid.dimension, 16)
         return cls(profile, layout, tuple(1 if layout else -(-fewest // n) for n in grid.shape))
 
@@ -119,7 +121,7 @@ class Measure:
         """Whether it has no wall, kink or jump, as far as is known."""
         if not self.layout or self.profile.blur or self.profile.region:
             return not self.layout
-        return all(g.wraps_smoothly or (all(g.quiet) and not g.breaks) for g in self.layout.gradings)
+        return all(not g.breaks and (g.periodic or all(g.quiet)) for g in self.layout.gradings)
 
     def doubt(self) -> tuple[float, float]:
         """(a, b) such that its own error moves W² by at most a W + b².
@@ -129,7 +131,7 @@ class Measure:
         profile, grid = self.profile, self.profile.grid
         if profile.exact:
             return 0.0, 0.0
-        cells, doubts = Cells(grid, profile.cell_masses), 4 * profile.doubtful_masses(grid)
+        cells, doubts = Cells(grid, profile.cell_masses), 2 * profile.doubtful_masses(grid)
         if not profile.layout:
             doubts = doubts + own_error(profile) * cells.masses
         first = second = 0.0
@@ -142,6 +144,14 @@ class Measure:
             moves = np.minimum(slip * axis.widths / np.maximum(masses, 1e-300), 2 * reach)
             second += float(slip * axis.widths @ moves)
         return 2 * first, math.sqrt(second)
+
+
+def _evened(grading: Grading) -> Grading:
+    """Even cells if they cost little more, since transport is softened evenly."""
+    count = float(grading.density(grading.axis(BASE_LEVEL).centres).max()) * grading.span
+    if grading.powers != (None, None) or count > 2.5 * BASE_LEVEL * grading.shares[-1]:
+        return grading
+    return replace(grading, count=count, clusters=())
 
 
 def marginal(masses: Array, a: int) -> Array:

@@ -18,10 +18,11 @@ from fokkerplanck.refinement.locating import SMOOTH_POWER, locate, peaks_of, tow
 from fokkerplanck.refinement.peaks import LogFunction, bounded
 from fokkerplanck.refinement.spans import Span, joined, spans_like, spans_of
 from fokkerplanck.refinement.survey import EscapeError, fitted
+from fokkerplanck.results.jumps import jumps_off_faces
 from fokkerplanck.results.profile import Profile, remap
 from grids import BASE_LEVEL, Array, Box, Grid, Layout, lattice
 
-_OUTWARDS = np.geomspace(1e-3, 1e3, 25)
+_OUTWARDS = np.geomspace(1.1e-3, 1.1e3, 19)
 
 
 class InfiniteError(Exception):
@@ -45,9 +46,13 @@ def covering(p: Reading, q: Reading) -> Reading:
         line = [axis.centres]
         if p.layout:
             reach = np.ptp(axis.edges) * _OUTWARDS
-            line = [axis.centres[:: 1 + axis.size // 100], axis.edges[0] - reach]
+            count = {1: 8192, 2: 256}.get(p.grid.dimension, 24)
+            # Off the round numbers, where q may touch zero at no cost.
+            places = (np.arange(count) + 0.4631) / count * axis.size
+            line = [np.interp(places, range(axis.size + 1), axis.edges), axis.edges[0] - reach]
             line += [axis.edges[-1] + reach, ends[0] - reach / 1e6, ends[1] + reach / 1e6]
-        nodes.append(np.unique(np.nan_to_num(np.concatenate(line), False, 0, 0, 0)))
+        places = np.unique(np.concatenate(line))
+        nodes.append(places[np.isfinite(places)])
     sample = Sample(p, q, lattice(nodes), ())
     (p_logs, q_logs), (p_doubt, q_doubt) = sample.logs, sample.doubts
     # A diffusion reaches all of its domain, however far beyond its cells.
@@ -123,7 +128,7 @@ def cells_for(log_weight: LogFunction, near: Grid, box: Box) -> Layout:
     """Cells that hold all but a trace of a weight, some of which is on the grid `near`."""
     hints = [x[:: 1 + len(x) // 16] for x in near.centres]
     places = dict(zip(box.names, hints, strict=True))
-    accuracy = Accuracy.of(1e-10 if box.dimension == 1 else 1e-7, box.dimension)
+    accuracy = Accuracy.of(1e-10 if box.dimension < 3 else 1e-7, box.dimension)
     try:
         return locate(log_weight, box, accuracy, places).layout
     except EscapeError as slow:
@@ -152,6 +157,8 @@ def _mark_ends(integrand: Integrand, p: Reading, q: Reading, spans: list[Span], 
             power, *own = np.diff([logs, *sample.logs])[:, -1] / np.diff(np.log(distances))[-1]
             if not np.isfinite(power) or max(map(abs, own)) < 0.02:
                 continue
+            if abs(own[0] - own[1]) < 0.05 and solved:
+                power = own[0]
             if power < (-0.97 if solved else -1 + 1e-3):
                 raise InfiniteError
             if power < SMOOTH_POWER:
@@ -160,6 +167,16 @@ def _mark_ends(integrand: Integrand, p: Reading, q: Reading, spans: list[Span], 
 
 def _refuse_jumps(p: Reading, q: Reading, grid: Grid) -> None:
     """The Fisher information is infinite if p/q jumps where q has mass on both sides."""
+    if p.profile.blur or q.profile.blur or bool(p.profile.region) != bool(q.profile.region):
+        from scipy.ndimage import minimum_filter
+
+        def root(points: Sequence[Array]) -> Array:
+            return np.nan_to_num(np.exp(np.minimum(p.logs(points) - q.logs(points), 200) / 2))
+
+        weights = minimum_filter(np.exp(q.logs(grid.points) / 2), 3)
+        steepest = max(np.abs(np.diff(root(grid.points), axis=a)).max() for a in range(grid.dimension))
+        if steepest > 1e-3 and jumps_off_faces(root, grid, weights):
+            raise InfiniteError
     for a, axis in enumerate(grid.axes):
         faces = np.array([0, *axis.seams, axis.size])
         widths, jumps = axis.widths[faces.clip(max=axis.size - 1)], []

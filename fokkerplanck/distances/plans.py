@@ -12,8 +12,9 @@ from fokkerplanck.distances.duality import Cloud, maximise
 from fokkerplanck.distances.measures import NATIVE, Cells, Measure
 from grids import Array, lattice
 
-_WORK = 200  # multiplications for each cell and axis of a transform
-_SOFTNESS = 0.9  # √ε in cells: below it, a sum over the centres starts to feel the lattice
+_WORK = 400  # multiplications for each cell and axis of a transform
+_SOFTNESS = 1.05  # √ε in cells
+_RIPPLE = 12 * math.exp(-2 * (math.pi * _SOFTNESS) ** 2)  # what a sum feels of the lattice
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +136,7 @@ class Planner:
         found, left, steps = maximise(source, target, start, base + self.floor / scale, aim)
         # An axis along which the laws are thinner than the softness is not seen at all.
         hidden = float((frame.deviations**2)[frame.deviations < unit].sum())
-        cost, error = scale * (found.value + base), scale * (left + slack) + hidden
+        cost, error = scale * (found.value + base), scale * (left + slack + _RIPPLE) + hidden
         work = _WORK * (steps + 5) * len(source.nodes) * (source.masses.size + target.masses.size)
         return Plan(pair[0], frame, unit, source, target, own, found.target, cost, error, work)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -69,7 +69,7 @@ def distance(first: Profile, second: Profile, tol: float | None) -> Estimate:
         error += rounding * (2 * math.sqrt(square) + rounding)
     found = Estimate(math.sqrt(square), _error_of_root(square, error))
     blur = 3 * spread * math.sqrt(own_error(p.profile) + own_error(q.profile))
-    blur *= not (first.exact and second.exact)
+    blur = max(blur * (not (first.exact and second.exact)), 1e-4 * spread * (first.grid.dimension > 1))
     found = accepted("wasserstein", found, tol, max(FLOOR * spread, 1e-300), blur, ROUGH)
     return found if known else Estimate(found, None)
 
@@ -159,9 +159,15 @@ def refine_pair(
     if dimension == 1:
         levels = _Levels((), count=lambda level: max(m.size(level) for m in (p, q) if m.layout))
     accuracy = Accuracy(aim, tol or SETTLE, comfort, limit)
+
+    def rung(grid: Grid) -> Rung:
+        found = solve(grid.size, grid)
+        # The loop takes the work to be for as many cells as the stand-in has.
+        return replace(found, work=found.work * grid.size / levels.size(grid.size))
+
     try:
         return refine(
-            lambda grid: solve(grid.size, grid),
+            rung,
             finish,
             levels,
             accuracy,
