@@ -15,6 +15,7 @@ POINTS = 17  # samples on a panel
 _NODES = chebyshev.chebpts1(POINTS)  # none at an end, where the function may jump
 _ANALYSIS = np.linalg.inv(chebyshev.chebvander(_NODES, POINTS - 1))
 _POWERS = np.linalg.solve(np.vander(_NODES, increasing=True), np.linalg.inv(_ANALYSIS)).round()
+_ROUNDING = 1e-15
 _NARROWEST = 1e-13  # of its distance from 0
 
 
@@ -81,7 +82,10 @@ def fit_panels(
         misfits = np.abs(series[:, -2:]).sum(axis=1)
         good = (misfits <= allowed(samples, widths)).all(axis=1)
         good |= widths < _NARROWEST * np.maximum(upper, 1e-17 * edges[-1])
-        kept.append((lower[good], _POWERS @ series[good], misfits[good]))
+        # Rounding in the high terms would grow in a derivative.
+        series = series[good]
+        series *= np.abs(series) > _ROUNDING * np.abs(series[:, :2]).sum(axis=1, keepdims=True)
+        kept.append((lower[good], _POWERS @ series, misfits[good]))
         halves = np.stack([lower, lower + widths / 2, upper], axis=1)[~good]
         lower, upper = halves[:, :2].ravel(), halves[:, 1:].ravel()
     starts, terms, misfits = map(np.concatenate, zip(*kept, strict=True))

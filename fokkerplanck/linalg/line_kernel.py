@@ -3,8 +3,12 @@
 Rates are tables: rows of the rates up, down and into each sink, and then of any source.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from fokkerplanck.linalg.radau import (
     KINK,
@@ -27,6 +31,16 @@ _compiled = numba.njit(
 _lasting_share = _compiled(lasting_share)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _block(typing: Any) -> Any:
+    """Room on the stack for a matrix over the stages, which can then live in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(numba.float64), STAGES**2)
+
+    return numba.types.CPointer(numba.float64)(), generate
+
+
 @_compiled  # type: ignore[untyped-decorator]
 def _read_rates(terms: Array, s: float, sinks: int, rates: Array, leaks: Array) -> None:
     """The table at one point of a panel, and the sum of its sinks."""
@@ -42,51 +56,65 @@ def _read_rates(terms: Array, s: float, sinks: int, rates: Array, leaks: Array) 
             leaks[i] += rates[row, i]
 
 
+@numba.njit(inline="always")  # type: ignore[untyped-decorator]
+def _eliminate(matrix: Array, k: int) -> None:
+    """Step k of Gauss and Jordan's inversion in place."""
+    scale = 1 / matrix[k, k]
+    matrix[k, k] = 1.0
+    for b in range(STAGES):
+        matrix[k, b] *= scale
+    for a in range(STAGES):
+        if a != k:
+            factor = matrix[a, k]
+            matrix[a, k] = 0.0
+            for b in range(STAGES):
+                matrix[a, b] -= factor * matrix[k, b]
+
+
 @_compiled  # type: ignore[untyped-decorator]
 def _solve_stages(
     rates: Array, leaks: Array, fed: bool, step: float, stiff: bool, values: Array, inverses: Array
 ) -> None:
     """Fill values[1:] from values[0], by block elimination from cell to cell."""
     size, last = values.shape[1], rates.shape[1] - 1
-    rest, carry, load = np.zeros((STAGES, STAGES)), np.zeros((STAGES, STAGES)), np.zeros(STAGES)
+    rest, carry = numba.carray(_block(), (STAGES, STAGES)), numba.carray(_block(), (STAGES, STAGES))
+    pivot, spare = (
+        numba.carray(_block(), (STAGES, STAGES)),
+        numba.carray(_block(), (STAGES, STAGES)),
+    )
+    load, up, solved = spare[0], spare[1], spare[2]
+    for a in range(STAGES):
+        load[a] = 0.0
+        for b in range(STAGES):
+            carry[a, b] = 0.0
     for i in range(size):
         # `rest` is the pivot without the rates up; `carry` is its share that is not passed on.
         for a in range(STAGES):
+            up[a] = step * rates[a + 1, 0, i]
+            load[a] += _PULLS[a] * values[0, i] + fed * step * rates[a + 1, last, i]
             for b in range(STAGES):
                 rest[a, b] = SLOPES[a, b] + carry[a, b] * (step * rates[b + 1, 1, i])
-            rest[a, a] += step * leaks[a + 1, i]
-            for b in range(STAGES):
-                inverses[i, a, b] = rest[a, b]
-            inverses[i, a, a] += step * rates[a + 1, 0, i]
-            load[a] += _PULLS[a] * values[0, i] + (step * rates[a + 1, last, i] if fed else 0.0)
-        for k in range(STAGES):
-            pivot = 1 / inverses[i, k, k]
-            inverses[i, k, k] = 1.0
-            for b in range(STAGES):
-                inverses[i, k, b] *= pivot
-            for a in range(STAGES):
-                if a != k:
-                    factor = inverses[i, a, k]
-                    inverses[i, a, k] = 0.0
-                    for b in range(STAGES):
-                        inverses[i, a, b] -= factor * inverses[i, k, b]
+                rest[a, b] += step * leaks[a + 1, i] if a == b else 0.0
+                pivot[a, b] = rest[a, b] + (up[a] if a == b else 0.0)
+        _eliminate(pivot, 0)
+        _eliminate(pivot, 1)
+        _eliminate(pivot, 2)
+        _eliminate(pivot, 3)
+        _eliminate(pivot, 4)
         for a in range(STAGES):
-            total = 0.0
+            solved[a] = 0.0
             for b in range(STAGES):
-                total += inverses[i, a, b] * load[b]
-            values[a + 1, i] = total
+                solved[a] += pivot[a, b] * load[b]
+                inverses[i, a, b] = pivot[a, b]
+                carry[a, b] = (a == b) - up[a] * pivot[a, b]
         for a in range(STAGES):
-            up = step * rates[a + 1, 0, i]
-            load[a] = up * values[a + 1, i]
-            for b in range(STAGES):
-                carry[a, b] = (a == b) - up * inverses[i, a, b]
+            values[a + 1, i], load[a] = solved[a], up[a] * solved[a]
         if stiff:
             for a in range(STAGES):
                 for b in range(STAGES):
-                    total = 0.0
+                    carry[a, b] = 0.0
                     for k in range(STAGES):
-                        total += rest[a, k] * inverses[i, k, b]
-                    carry[a, b] = total
+                        carry[a, b] += rest[a, k] * pivot[k, b]
     for i in range(size - 2, -1, -1):
         for b in range(STAGES):
             load[b] = step * rates[b + 1, 1, i + 1] * values[b + 1, i + 1]

@@ -30,13 +30,13 @@ def fit_rates(
 ) -> Panels | None:
     """Polynomials in time for the rates, or None if they change too often or too roughly."""
     # An error in the rates tilts the balance between any two neighbours by as much.
-    share = max(tol / (3 * size), 3e-14)
+    shares = max(tol / (3 * size), 3e-14), max(tol / 20, 1e-13)
 
     def allowed(samples: Array, widths: Array) -> Array:
-        sizes = samples.max(axis=1).reshape(len(samples), -1, size)
-        sizes[:, :2] = sizes[:, :2].sum(axis=1, keepdims=True)
-        sizes[:, 2:] = sizes[:, 2:].max(axis=2, keepdims=True)
-        return np.asarray(share * sizes.reshape(len(samples), -1))
+        sizes = np.abs(samples).max(axis=1).reshape(len(samples), -1, size)
+        sizes[:, :2] = shares[0] * sizes[:, :2].sum(axis=1, keepdims=True)
+        sizes[:, 2:] = shares[1] * sizes[:, 2:].max(axis=2, keepdims=True)
+        return np.asarray(sizes.reshape(len(samples), -1))
 
     return fit_panels(tables, edges, allowed, _VALUES // (4 * POINTS * size))
 

@@ -3,23 +3,55 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fokkerplanck.discretisation.scheme import Scheme
+from fokkerplanck.linalg.tridiagonal import run_line
 from fokkerplanck.questions.covering import probes_of
 from fokkerplanck.questions.pilot import Pilot
 from fokkerplanck.questions.seeds import Seed
-from fokkerplanck.questions.solver import Solver
+from fokkerplanck.questions.solver import Course, Solver
 from fokkerplanck.refinement.features import add_features
 from fokkerplanck.refinement.spans import Span
 from fokkerplanck.refinement.survey import Survey
-from grids import BASE_LEVEL, Array, Grading, Layout
+from grids import BASE_LEVEL, Array, Grading, Grid, Layout
 
 SMOOTH = Scheme(("fitted",), (False,), True, (2, 4, 6, 8))
 _SHARES = np.linspace(0, 1, 33)
 _PECLET = 300  # drift × length over D, beyond which mass keeps to a small part of an interval
+
+
+class LineSolver(Solver):
+    """In 1D, keeps to fluxes between neighbours, so that trials too take the compiled loop."""
+
+    def scheme(self, grid: Grid, clear: Sequence[bool] | None = None) -> Scheme:
+        return super().scheme(grid, clear and [False])
+
+    def track(self, *arguments: Any, **options: Any) -> None:
+        return None
+
+    def integrate(
+        self,
+        grid: Grid,
+        scheme: Scheme,
+        vector: Array,
+        t0: float,
+        durations: Array,
+        tol: float,
+        **options: Any,
+    ) -> Course:
+        drive = self.drive(grid, scheme, t0, float(durations[-1]), options.get("open_cuts", False))
+        # Steps keep the relative accuracy of what leaks, without a tolerance as small as that.
+        if not (found := drive.line_rates(max(tol, 1e-6))):
+            return super().integrate(grid, scheme, vector, t0, durations, tol, **options)
+        sinks, rates = found
+        leg = run_line(rates, len(sinks), vector, durations, max(tol, 1e-6))[0]
+        taken = dict(zip(sinks, leg.taken.T, strict=False))
+        return Course(leg.states, taken, leg.taken[:, -1], leg.errors, leg.work)
 
 
 def plain_cells(solver: Solver, seed: Seed, t0: float, span: tuple[float, float]) -> Survey | None:
@@ -34,10 +66,8 @@ def plain_cells(solver: Solver, seed: Seed, t0: float, span: tuple[float, float]
     if given := solver.resolution:
         cells = given.layout.gradings[0]
         plain = (cells.lower, cells.upper, cells.powers) == (lower, upper, (None, None))
-        if not plain or given.swift:
-            return None
-        solver.examine(given.layout.grid(BASE_LEVEL), t0, span[1]) if problem.time_dependent else 0
-        return Survey(given.layout, 0.0, given.clear, [])
+        smooth = plain and not (given.swift or cells.breaks)
+        return Survey(given.layout, 0.0, given.clear, []) if smooth else None
     if not seed.point or name in problem.breaks:
         return None
     grading = Grading(name, lower, upper)
@@ -59,7 +89,7 @@ def plain_cells(solver: Solver, seed: Seed, t0: float, span: tuple[float, float]
     for wall, sign in ((lower, "-"), (upper, "+")):
         # By the first time, the start has spread to the wall or has not been felt there.
         layer = max(abs(seed.point[0] - wall), math.sqrt(2 * least * span[0]))
-        if name + sign in problem.open_walls and layer < grading.span / 5:
+        if layer < grading.span / 5 and name + sign in problem.open_walls:
             clusters.append((wall, layer, 3.0))
     layout = Layout((replace(grading, count=max(8.0, peclet / 3), clusters=tuple(clusters)),))
     spans = [Span(name, (lower, upper), False, [lower, upper])]

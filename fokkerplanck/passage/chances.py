@@ -67,7 +67,7 @@ class Chances(Mapping[str, Estimate]):
         problem = problem.replace(
             model=replace(problem.model, **kept), domain=domain, killing=killing
         )
-        if problem.time_dependent or not isinstance(problem.domain, Box) or problem.killing:
+        if problem.time_dependent or not isinstance(problem.domain, Box):
             return self._by_waiting(problem)
         try:
             return {wall: self._by_field(problem, wall) for wall in self.exits}
@@ -108,6 +108,6 @@ class Chances(Mapping[str, Estimate]):
             if not finite and look >= 2 and fading:
                 left = min(left, 2 * abs(now))
         raise AccuracyError(
-            f"by t={self.t0 + horizon:g} a mass of {left:.2g} has neither left nor stopped leaving, "
+            f"by t={self.t0 + horizon:g} a mass of {left:.2g} is still leaving, "
             "so its fate is unknown. .outflow has what leaves by any given time."
         )

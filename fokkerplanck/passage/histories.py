@@ -35,19 +35,19 @@ def compiled_history(
     # An exit that the cells do not have reads the account of the source, which is empty.
     taken = [1 + (sinks.index(name) if name in sinks else len(sinks)) for name in exits]
     columns = [0, *taken, *(column + len(sinks) + 1 for column in taken)]
-    return Panels(steps.edges, steps.terms[..., columns], steps.misfits[:, columns])
+    return Panels(steps.edges, steps.terms[..., columns], np.abs(steps.misfits[:, columns]))
 
 
 def first_edges(span: tuple[float, float], stops: Array) -> Array:
     """Panels that widen with time, and end wherever the coefficients jump."""
     count = math.ceil(math.log(span[1] / span[0]) / math.log(_RATIO))
-    return np.union1d([0, *np.geomspace(*span, count + 1)], stops[stops > span[0]])
+    return np.union1d([0, *np.geomspace(*span, count + 1)], stops)
 
 
 def fitted_history(
-    run: Callable[[Array], Course], exits: Sequence[str], edges: Array, tol: float
+    run: Callable[[Array], Course], exits: Sequence[str], edges: Array, begin: float, tol: float
 ) -> tuple[Panels, int]:
-    """From runs to the nodes of the panels, with their work. The first panel is never split."""
+    """From runs to the nodes of the panels, with their work. Before `begin` any fit will do."""
     seen: list[tuple[Array, Array, int]] = []
 
     def accounts(durations: Array) -> Array:
@@ -59,8 +59,8 @@ def fitted_history(
     def allowed(samples: Array, widths: Array) -> Array:
         durations, errors, _ = seen[-1]
         limit = np.maximum(tol, 2 * errors.reshape(len(widths), -1).max(axis=1))
-        limit[0] = np.inf if durations[0] < edges[1] else limit[0]
-        return np.asarray(limit[:, None])
+        early = durations.reshape(len(widths), -1)[:, -1] < begin
+        return np.where(early, np.inf, limit)[:, None]
 
     panels = fit_panels(accounts, edges, allowed, _MOST)
     if panels is None:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fokkerplanck.errors import AccuracyError
+from fokkerplanck.passage.cells import LineSolver
 from fokkerplanck.passage.chances import Chances
 from fokkerplanck.passage.histories import quadrature
 from fokkerplanck.passage.result import FirstPassage
-from fokkerplanck.passage.run import Accounts, LineSolver, Run
+from fokkerplanck.passage.run import Accounts, Run
 from fokkerplanck.problem import Absorbing, Box, Problem, check_problem, read_times
 from fokkerplanck.problem.moving import fix_walls
 from fokkerplanck.questions.frames import refitted
@@ -20,9 +20,9 @@ from fokkerplanck.questions.seeds import Seed
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.refinement.ladder import Resolution
 from fokkerplanck.refinement.survey import EscapeError
-from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.evolution import Outflow
 from grids import Array
+from grids.panels import Panels
 
 
 def first_passage(
@@ -71,6 +71,8 @@ def first_passage(
     origin = read_times(np.finfo(float).max, t0, start)[1]
     asked = read_times(times, -np.finfo(float).max)[0]
     exits = [*problem.open_walls, *["killing"] * bool(problem.killing)]
+    if not exits:
+        raise ValueError("nothing leaves this domain. Give it killing, or walls=Absorbing().")
     fixed, end = problem, max(float(asked.max()), origin)
     if problem.box.moving:
         fixed, frame = fix_walls(problem, origin, end, may_meet=True)
@@ -98,7 +100,7 @@ def first_passage(
         taken *= np.where(kept < lost, (seed.mass - kept) / np.maximum(lost, 1e-300), 1)
         kept = np.where(kept < lost, kept, seed.mass - lost)
         outflow = Outflow(zip(exits, taken, strict=True))
-        chances: Mapping[str, Estimate] = Chances(
+        chances = Chances(
             first_passage, problem, start, origin, tol, exits, asked, kept, outflow, error
         )
         result = FirstPassage(
@@ -123,13 +125,8 @@ def first_passage(
         return result
 
     if not (later.any() and seed.mass):
-        return finish(
-            Accounts(
-                np.zeros((len(durations), 1 + 2 * len(exits))),
-                None,
-                None if solver.grid and not estimate_error else 0.0,
-            )
-        )
+        error = None if solver.grid and not estimate_error else seed.error
+        return finish(Accounts(np.zeros((len(durations), 1 + 2 * len(exits))), None, error))
     run = Run(solver, seed, exits, origin, durations)
     if solver.grid is None:
         try:
@@ -145,7 +142,7 @@ def first_passage(
     )
 
 
-def _measured(run: Run, history: Any, start: Any) -> Accounts:
+def _measured(run: Run, history: Panels, start: Any) -> Accounts:
     """A history on a user's cells, with its distance from a refined one."""
     run.nodes, run.weights = quadrature(history, run.span)
     durations, count = np.concatenate([run.durations, run.nodes]), len(run.durations)
@@ -163,10 +160,6 @@ def _stopped(problem: Problem) -> Problem:
     """The problem up to the first hit."""
     if problem.source:
         raise ValueError("first_passage follows the mass of the start, so it takes no source")
-    if not (problem.open_walls or problem.killing):
-        raise ValueError(
-            "nothing leaves this domain. Give it a wall to reach, as in walls=Absorbing(), or killing."
-        )
     walls = {k: Absorbing() if isinstance(w, Absorbing) else w for k, w in problem.walls.items()}
     returning = any(getattr(wall, "reinject", None) is not None for wall in problem.walls.values())
     return problem.replace(walls=walls) if returning else problem
@@ -176,9 +169,9 @@ def _refuse_start_on_wall(problem: Problem, seed: Seed, t0: float) -> None:
     box = problem.box
     for a, x in enumerate(seed.point or ()):
         wall = box.names[a] + "-+"[x == box.bounds[a][1]]
-        if x in box.bounds[a] and isinstance(problem.walls.get(wall), Absorbing):
-            if problem.dynamics.diffusivities(np.array(seed.point)[:, None], t0)[a].any():
-                raise ValueError(
-                    f"the start is on the absorbing wall {wall}, so it leaves at once and the time "
-                    "has no density. Start inside the domain."
-                )
+        absorbs = x in box.bounds[a] and isinstance(problem.walls.get(wall), Absorbing)
+        if absorbs and problem.dynamics.diffusivities(np.array(seed.point)[:, None], t0)[a].any():
+            raise ValueError(
+                f"the start is on the absorbing wall {wall}, so it leaves at once and the time "
+                "has no density. Start inside the domain."
+            )

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from fokkerplanck.discretisation.scheme import Scheme
-from fokkerplanck.linalg.tridiagonal import run_line
-from fokkerplanck.passage.cells import SMOOTH, pilot_for, plain_cells
+from fokkerplanck.passage.cells import SMOOTH, LineSolver, pilot_for, plain_cells
 from fokkerplanck.passage.histories import compiled_history, first_edges, fitted_history, quadrature
 from fokkerplanck.questions.pilot import LeakError, Pilot
 from fokkerplanck.questions.seeds import Seed
@@ -30,7 +29,7 @@ from grids import Array, Grid
 from grids.panels import Panels
 
 Result = TypeVar("Result")
-_CHASE = 600  # cells up to which a rare passage is refined for its own relative accuracy
+_CHASE = 6  # grids up to which a rare passage is refined for its own relative accuracy
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,52 +49,20 @@ class _ForSlopes(Accuracy):
         return max(self.aim / 2000, 1e-13)
 
 
-class LineSolver(Solver):
-    """In 1D, keeps to fluxes between neighbours, so that trials too take the compiled loop."""
-
-    def scheme(self, grid: Grid, clear: Sequence[bool] | None = None) -> Scheme:
-        return super().scheme(grid, clear and [False])
-
-    def track(self, *arguments: Any, **options: Any) -> None:
-        return None
-
-    def integrate(
-        self,
-        grid: Grid,
-        scheme: Scheme,
-        vector: Array,
-        t0: float,
-        durations: Array,
-        tol: float,
-        **options: Any,
-    ) -> Course:
-        drive = self.drive(grid, scheme, t0, float(durations[-1]), options.get("open_cuts", False))
-        # Steps keep the relative accuracy of what leaks, without a tolerance as small as that.
-        if not (found := drive.line_rates(max(tol, 1e-6))):
-            return super().integrate(grid, scheme, vector, t0, durations, tol, **options)
-        sinks, rates = found
-        leg = run_line(rates, len(sinks), vector, durations, max(tol, 1e-6))[0]
-        taken = dict(zip(sinks, leg.taken.T, strict=False))
-        return Course(leg.states, taken, leg.taken[:, -1], leg.errors, leg.work)
-
-
 class Run(Norm):
     """A passage from `t0`, looked at after the positive `durations`, and the norm of its error."""
 
     def __init__(
         self, solver: Solver, seed: Seed, exits: list[str], t0: float, durations: Array
     ) -> None:
-        self.solver, self.seed, self.exits, self.t0, self.durations = (
-            solver,
-            seed,
-            exits,
-            t0,
-            durations,
-        )
+        self.solver, self.seed, self.exits = solver, seed, exits
+        self.t0, self.durations = t0, durations
         self.accuracy, solver.accuracy = solver.accuracy, _ForSlopes(**vars(solver.accuracy))
         self.span = float(durations.min()) / 2, float(durations.max())
         self.nodes = self.weights = self.edges = np.zeros(0)
         self.passing = 1.0  # the share of the mass that leaves, if it is chased
+        self.tol = self.accuracy.time  # of the compiled loop
+        self.onset = self.span[0]
 
     def on_grid(self, grid: Grid) -> Panels:
         solver, start = self.solver, self.seed.plain_masses(grid)
@@ -115,6 +82,7 @@ class Run(Norm):
         if found := plain_cells(*arguments):
             return self._refine(found, SMOOTH, None, finish)
         pilot = pilot_for(*arguments)
+        self.onset = float(pilot.durations[0])
         if self.solver.resolution and isinstance(self.solver, LineSolver):
             # The compiled loop does not watch the cuts, so a trial must.
             swift, self.solver.swift = self.solver.swift, ()
@@ -134,16 +102,16 @@ class Run(Norm):
     def _fitted(self, grid: Grid, run: Callable[[Array], Course], tol: float) -> tuple[Panels, int]:
         if not self.edges.size:
             table = self.solver.clock.table(self.solver.problem, grid, self.t0, self.span[1])
-            self.edges = first_edges(self.span, table.stops)
-        history, work = fitted_history(run, self.exits, self.edges, tol * self.seed.mass / 20)
+            self.edges = first_edges((self.onset, self.span[1]), table.stops)
+        history, work = fitted_history(
+            run, self.exits, self.edges, self.span[0], tol * self.seed.mass / 20
+        )
         self.edges = history.edges
         return history, work
 
     def _history(self, grid: Grid, scheme: Scheme, pilot: Pilot | None) -> tuple[Panels, int]:
-        tol = self.accuracy.time
-        if grid.dimension == 1 and (
-            history := self._compiled(grid, scheme, self.seed.masses(grid), tol)
-        ):
+        start = self.seed.masses(grid) if grid.dimension == 1 else None
+        if start is not None and (history := self._compiled(grid, scheme, start, self.tol)):
             return history, 500 * len(history.edges) * grid.size
         pilots = [pilot or Pilot(self.solver, self.seed, self.t0, self.durations)]
 
@@ -156,7 +124,7 @@ class Run(Norm):
             pilots[-1].history = []
             return course
 
-        return self._fitted(grid, run, tol)
+        return self._fitted(grid, run, self.accuracy.time)
 
     def _refine(
         self,
@@ -175,20 +143,12 @@ class Run(Norm):
             histories.append(history)
             values, errors = history(self.nodes), history.misfits[history.locate(self.nodes)]
             passed = float(values[-1, 1 : 1 + count].sum()) / self.seed.mass
-            chased = history.terms.shape[1] < 10 and grid.size < _CHASE and not solver.levels
+            chased = not (self.edges.size or solver.levels) and len(histories) <= _CHASE
             self.passing = min(4 * passed, 1.0) if chased and passed > 1e-100 else 1.0
+            # Many steps, as when drift dominates, gather more error than each was allowed.
+            excess = self.total(errors) / (self.seed.mass * self.accuracy.time)
+            self.tol = max(self.tol / min(max(excess / 1.5, 1), 10), 1e-14)
             return Rung(grid, None, values.ravel(), errors.ravel(), work)
-
-        def shared(value: Rung) -> Array | float:
-            """What is cut off, or wrong with the start, may leave at any time."""
-            if not (mass := (pilot.cut_error if pilot else 0.0) + self.seed.error):
-                return 0.0
-            values = np.abs(value.numbers.reshape(len(self.nodes), -1))
-            fluxes = values[:, 1 + count :]
-            passed = np.maximum(values[-1, 1 : 1 + count].sum(), 1e-300)
-            return np.asarray(
-                mass * np.hstack([np.ones((len(values), 1 + count)), fluxes / passed]).ravel()
-            )
 
         def conclude(result: Refined) -> Result:
             weights = extrapolation_weights(result.levels, scheme.powers)
@@ -211,18 +171,34 @@ class Run(Norm):
             self.accuracy,
             powers=scheme.powers,
             norm=self,
-            shared=shared,
+            shared=lambda value: self._shared(value, pilot.cut_error if pilot else 0.0),
             levels=solver.levels,
         )
 
+    def _shared(self, value: Rung, cut: float) -> Array | float:
+        """What is cut off, or wrong with the start, may leave with the rest or at any time."""
+        if not cut + self.seed.error:
+            return 0.0
+        taken, fluxes = self._parts(np.abs(value.numbers))
+        passed = max(float(taken[-1, 1:].sum()), 1e-300)
+        if value.grid.dimension == 1 and not self.solver.problem.killing:
+            # Mass at the cut is the furthest from the exit, and the least likely to leave.
+            cut *= min(passed / self.seed.mass, 1.0)
+        timing = fluxes / passed + 0.25 / (self.nodes[:, None] + self.span[1] / 100)
+        return np.asarray((cut + self.seed.error) * np.hstack([taken**0, timing]).ravel())
+
+    def _parts(self, numbers: Array) -> tuple[Array, Array]:
+        """The masses and the fluxes, in one row for each node."""
+        table, count = numbers.reshape(len(self.nodes), -1), 1 + len(self.exits)
+        return table[:, :count], table[:, count:]
+
     def total(self, errors: Array) -> float:
         """The L¹ error in time of the densities, or the largest of any mass if that is more."""
-        masses, fluxes = np.split(
-            errors.reshape(len(self.nodes), -1), [1 + len(self.exits)], axis=1
-        )
+        masses, fluxes = self._parts(errors)
         return float(max(masses.max(), (self.weights @ fluxes).sum()))
 
     def score(self, value: Rung, errors: Array) -> float:
-        fluxes = errors.reshape(len(self.nodes), -1)[:, 1 + len(self.exits) :]
-        rare = float((self.weights @ fluxes).sum()) / self.passing if self.passing < 1 else 0.0
-        return max(self.total(errors), min(rare, 1.0)) / self.seed.mass
+        rare = 0.0
+        if self.passing < 1:
+            rare = float((self.weights @ self._parts(errors)[1]).sum()) / self.passing
+        return max(self.total(errors), rare) / self.seed.mass

@@ -32,7 +32,7 @@ def stretched(grading: Grading, lower: float, upper: float) -> Grading:
 def refitted(resolution: Resolution | None, problem: Problem) -> Resolution | None:
     """Cells that reach the walls of `problem` as they reached those that they were made for.
 
-    So a fit may move the walls. Cells that do not belong here at all are left for `Solver` to refuse.
+    So a fit may move the walls. Cells that do not belong here are left for `Solver` to refuse.
     """
     if not isinstance(resolution, Resolution):
         return resolution
