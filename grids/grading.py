@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -100,8 +101,8 @@ class Grading:
     @cached_property
     def shares(self) -> Array:
         """At level m, knot j is face number m × shares[j]."""
-        counts = np.maximum(np.rint(np.diff(self._stretched_knots) / BASE_LEVEL), 1)
-        return np.concatenate([[0], np.cumsum(counts)]).astype(np.intp)
+        pieces = pairwise(self._stretched_knots.tolist())
+        return np.array([0, *accumulate(max(round((b - a) / BASE_LEVEL), 1) for a, b in pieces)])
 
     def share(self, x: Array) -> Array:
         """The coordinate in which cells are uniform: at level m they have width 1/m."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import scipy.sparse
 
 from grids.arrays import Array, along
 from grids.axis import Axis
+from grids.grading import BASE_LEVEL, GradedAxis, Grading
 from grids.grid import Grid
 from grids.meshes import Mesh
 
@@ -30,6 +32,21 @@ def interpolation_matrix(axis: Axis, x: Array, weighted: bool = False) -> Any:
     cells += np.arange(len(x))[:, None] * axis.size
     entries = np.bincount(cells.ravel(), weights.ravel(), len(x) * axis.size)
     return entries.reshape(len(x), axis.size)
+
+
+def lifting_matrix(coarse: Axis, fine: Axis, weighted: bool) -> Any:
+    """The matrix that takes values from one level of a grading to the centres of another."""
+    if isinstance(coarse, GradedAxis) and coarse.grading.even and not coarse.grading.breaks:
+        grading = coarse.grading
+        return _even_lift(coarse.size, fine.size, grading.periodic, grading.quiet)
+    return interpolation_matrix(coarse, fine.centres, weighted)
+
+
+@lru_cache(64)
+def _even_lift(coarse: int, fine: int, periodic: bool, quiet: tuple[bool, bool]) -> Any:
+    """Between equal cells it depends on their numbers alone."""
+    axis = Grading("x", 0, 1, periodic, BASE_LEVEL, quiet=quiet).axis(coarse)
+    return interpolation_matrix(axis, (np.arange(fine) + 0.5) / fine)
 
 
 def apply_along_axes(matrices: Sequence[Any], values: Array) -> Array:

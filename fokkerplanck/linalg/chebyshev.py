@@ -56,7 +56,9 @@ def chebyshev(
             fill(terms, range(2 if k < rows else 0, rows))
             block = slice(k + 1 - rows, k + 1)
             dgemm(1.0, terms.T, series[:, block].T, 1.0, states.T, overwrite_c=True)
-            if flow.sinks:
+            if flow.sinks and len(times) < rows / 2:
+                taken += flow.outflow(gathered[:, block] @ terms)
+            elif flow.sinks:
                 taken += gathered[:, block] @ flow.outflow(terms)
             if rows < 8 and limit > 200 and (k + 1) // rows % 4:
                 continue

@@ -120,7 +120,9 @@ def _small_solution(
 ) -> tuple[Array, Array, Array]:
     """The basis coefficients of the states and of the sinks, and their rounding errors."""
     real, imaginary, _, packed, _ = dgeev(hessenberg, compute_vl=False)
-    theta, vectors = real + 1j * imaginary, packed.astype(complex)
+    theta, vectors = real, packed
+    if imaginary.any() or real.min() < -1e-9:
+        theta, vectors = real + 1j * imaginary, packed.astype(complex)
     for j in np.flatnonzero(imaginary > 0).tolist():
         vectors[:, j].imag = packed[:, j + 1]
         vectors[:, j + 1] = vectors[:, j].conj()

@@ -204,4 +204,4 @@ def grid_over(hull: Sequence[tuple[float, float]], problem: Problem, cells: int)
 
 def _some(count: int) -> Array:
     """At most eight of so many times, the early ones most densely."""
-    return np.unique(np.geomspace(1, count, 8).round().astype(int) - 1)
+    return np.array(sorted({round(count ** (k / 7)) - 1 for k in range(8)}))

@@ -14,7 +14,7 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.progress import progress
 from fokkerplanck.refinement.accuracy import COMFORTABLE_WORK, Accuracy
 from grids import Array, CutGrid, GradedAxis, Grid, Layout
-from grids.interpolation import apply_along_axes, interpolation_matrix
+from grids.interpolation import apply_along_axes, lifting_matrix
 
 # Steps of √2, so that neighbouring grids share next to no faces, and so no bias from a kink.
 LEVELS = tuple(round(4 * 2 ** (k / 2)) for k in range(36))
@@ -143,12 +143,13 @@ def refine(
             report(math.log(max(scores[-1], 1e-300)) / math.log(accuracy.aim))
             if levels:
                 continue
+            if own <= accuracy.aim and (scores[-1] <= accuracy.settle or own < scores[-1] / 100):
+                break
             count = 1 if best.value.fields is None else len(best.value.fields)
             limit = min(accuracy.limit, MAX_VALUES // count)
-            sizes = [layout.size(later) for later in planned[index + 1 :]]
+            sizes = [grid.size * (later / level) ** d for later in planned[index + 1 :]]
             left = sum(size <= limit for size in sizes)
-            met = own <= accuracy.aim and (scores[-1] <= accuracy.settle or own < scores[-1] / 100)
-            if met or not left or _stalled(scores):
+            if not left or _stalled(scores):
                 break
             costly = rung.work * 1.5 * sizes[0] / grid.size > COMFORTABLE_WORK
             if (costly or sizes[0] > accuracy.comfort) and (
@@ -286,8 +287,8 @@ class _Ladder:
         sums = [weight * finest.fields for weight in weights[:, -1]]
         for column, rung in zip(weights.T, self.rungs[:-1], strict=False):
             assert rung.fields is not None
-            pairs = zip(rung.grid.axes, finest.grid.centres, strict=True)
-            matrices = [interpolation_matrix(axis, x, weighted) for axis, x in pairs]
+            pairs = zip(rung.grid.axes, finest.grid.axes, strict=True)
+            matrices = [lifting_matrix(*pair, weighted) for pair in pairs]
             lifted = (_lift_roots if by_roots else apply_along_axes)(matrices, rung.fields)
             for total, weight in zip(sums, column.tolist(), strict=True):
                 if weight:
@@ -319,5 +320,8 @@ class _Ladder:
         cautious = 3 * np.maximum(last, before) * np.where(below_first_order, 10, 1)
         if len(self.changes) < 3:
             return np.asarray(cautious)
-        settled = (4 * last <= before) & (np.maximum(16 * last, 2 * before) <= self.changes[-3])
+        # What a fourth-order error would fall by, from one grid to the next.
+        fall = min((self.levels[-1] / self.levels[-3]) ** 2, 4)
+        earlier = np.maximum(fall**2 * last, 2 * before) <= self.changes[-3]
+        settled = (fall * last <= before) & earlier
         return np.asarray(np.where(settled, np.maximum(2 * last, before / 10), cautious))
