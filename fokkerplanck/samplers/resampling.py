@@ -1,4 +1,4 @@
-"""Glauber dynamics on a lattice: its gap, its entropy ratio and its jumps.
+"""Glauber dynamics on a lattice: its slow modes and its jumps.
 
 A function f is held as √π f, on which redrawing one coordinate is an orthogonal projection.
 """
@@ -9,12 +9,13 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
-from fokkerplanck.spectral.entropy import FLAT, EntropyRatio
+from fokkerplanck.errors import AccuracyError
 from grids import Array
 
 _DENSE = 300  # states up to which all modes are found at once
+_RESIDUAL = 1e-12  # of a computed mode
 
 
 class Resampling:
@@ -38,30 +39,72 @@ class Resampling:
 
     def residuals(self, vector: Array) -> Array:
         """(d, states): what a redraw of each coordinate removes from √π f."""
-        whole = self.spread(vector)
-        means = (r * (r * whole).sum(a, keepdims=True) for a, r in enumerate(self.conditionals))
-        return np.asarray(vector - np.array([mean.ravel()[self.held] for mean in means]))
+        whole, means = self.spread(vector), []
+        for a, roots in enumerate(self.conditionals):
+            lines = roots.reshape(math.prod(self.shape[:a]), self.shape[a], -1)
+            mean = lines * np.einsum("ijk,ijk->ik", lines, whole.reshape(lines.shape))[:, None]
+            means.append(mean.ravel().take(self.held))
+        return np.asarray(vector - np.array(means))
+
+    def gap(self) -> tuple[float, float]:
+        """The least eigenvalue of −L after that of the constants, and its rounding error."""
+        if len(self.root) == 1:
+            return 1.0, 0.0
+        if (gap := float(self.modes(1)[0][0])) > 1e-7:
+            return gap, _RESIDUAL
+        if self._falls_apart():
+            return 0.0, 0.0
+        # The vectors err only towards the modes left out, and the rate by the square of that.
+        rates = self.modes(12)[0]
+        return float(rates[0]), _RESIDUAL**2 / max(rates[-1], _RESIDUAL) + 1e-9 * rates[0]
+
+    def _falls_apart(self) -> bool:
+        reached = np.zeros(self.shape, dtype=bool)
+        reached.flat[self.held[0]], count = True, 0
+        while count < (count := reached.sum()):
+            for a in range(reached.ndim):
+                reached = reached.any(axis=a, keepdims=True) & (self.logs > -np.inf)
+        return bool(count < len(self.held))
 
     def modes(self, count: int) -> tuple[Array, Array]:
-        """The least eigenvalues of −L after 0, and their vectors as rows."""
+        """The least eigenvalues of −L after that of the constants, and their vectors as rows."""
         root, size = self.root, len(self.root)
 
         def apply(vector: Array) -> Array:
             # The constant is moved out of the way, and the shift lets ARPACK resolve rates near 0.
-            constant = len(self.shape) * (root @ vector) * root
+            constant = (len(self.shape) + 1) * (root @ vector) * root
             return np.asarray(self.residuals(vector).sum(axis=0) + constant + vector)
 
         if size <= _DENSE:
-            vectors = np.linalg.eigh(np.array([apply(row) for row in np.eye(size)]))[1]
+            rows = np.linalg.eigh(np.array([apply(row) for row in np.eye(size)]))[1].T
+        elif len(self.shape) == 2 and min(self.shape) > count:
+            rows = self._correlated(count)
         else:
             start = np.random.default_rng(0).standard_normal(size)
             operator = LinearOperator((size, size), apply, dtype=float)
-            vectors = eigsh(operator, count, which="SA", v0=start, tol=1e-13)[1]
-        rows = vectors.T[: min(count, size - 1)]
-        rows = rows - np.outer(rows @ root, root)
-        # Sums of squares keep the digits of a tiny gap, where the eigenvalues have lost them.
-        rates = np.array([(self.residuals(row) ** 2).sum() / (row @ row) for row in rows])
-        return np.sort(rates), rows[np.argsort(rates)]
+            options = {"which": "SA", "v0": start, "ncv": 20 + 3 * count, "maxiter": 300}
+            try:
+                rows = eigsh(operator, count, tol=_RESIDUAL / 10, **options)[1].T
+            except ArpackNoConvergence:
+                raise AccuracyError(
+                    "the chain has too many modes that are all but equally slow to tell the "
+                    "slowest. Raise the temperature, or use fewer states."
+                ) from None
+        rows = rows[: min(count, size - 1)]
+        # Singular values of the residuals keep the digits of a tiny rate; eigenvalues lose them.
+        left = np.array([self.residuals(row).ravel() for row in rows])
+        _, values, turns = np.linalg.svd(left.T, full_matrices=False)
+        return values[::-1] ** 2, turns[::-1] @ rows
+
+    def _correlated(self, count: int) -> Array:
+        """In 2D the slow modes are f(x) + g(y), for the pairs of maximal correlation."""
+        down, across = self.conditionals
+        squares = self.spread(self.root**2)
+        centred = down * across - np.sqrt(np.outer(squares.sum(axis=1), squares.sum(axis=0)))
+        left, _, right = np.linalg.svd(centred, full_matrices=False)
+        sums = across * left.T[:count, :, None] + down * right[:count, None]
+        columns = np.column_stack([self.root, *sums.reshape(count, -1)[:, self.held]])
+        return np.asarray(np.linalg.qr(columns)[0].T[1:])
 
     @cached_property
     def _ladders(self) -> list[Array]:
@@ -79,56 +122,3 @@ class Resampling:
         found = np.searchsorted(self._ladders[a], rows + rng.random(len(cells)), "right")
         found -= rows * self.shape[a]
         return np.where(found < self.shape[a], found, cells[:, a])  # a line with no mass at all
-
-
-class ModifiedRatio(EntropyRatio):
-    """Ent r / E(r, log r) with r = f², for the climb that finds log-Sobolev constants."""
-
-    def __init__(self, chain: Resampling) -> None:
-        self.chain, self.root, self.noise = chain, chain.root, 0.0
-        rates, self.modes = chain.modes(3)
-        self.gap = float(rates[0])
-        gains, rest = self.gap / (self.gap + rates), self.gap / (self.gap + max(rates[-1], 0.5))
-        self.smooth = lambda v: rest * v + ((gains - rest) * (self.modes @ v)) @ self.modes
-
-    def largest(self) -> tuple[float, float]:
-        """The best ratio found, and what more climbing might add to it."""
-        root, whole = self.root, self.chain.spread(self.root)
-        starts = [root + 0.9 * s * root * np.tanh(m / root) for m in self.modes for s in (1, -1)]
-        # Then laws that close in on one state, from the heaviest states to the lightest.
-        order = np.argsort(root)
-        picks = np.unique([*order[-4:], *order[np.linspace(0, len(root) - 1, 12).astype(int)]])
-        cells = np.array(np.unravel_index(self.chain.held, whole.shape))
-        for pick in picks:
-            distance = (cells != cells[:, [pick]]).sum(axis=0)
-            starts.append(root * (0.3 * root[pick]) ** (distance / len(cells)))
-        begun = sorted(
-            map(self.start, starts[2 * len(self.modes) :]), key=lambda s: -self.ratio(*s)
-        )
-        begun = [*map(self.start, starts[: 2 * len(self.modes)]), *begun[:6]]
-        rough = sorted((self.climb(*start, 1e-4, 40) for start in begun), key=lambda s: -s.ratio)
-        summits = [self.climb(s.angle, s.direction, 1e-9, 400) for s in rough[:3]]
-        best = max(summits, key=lambda summit: summit.ratio)
-        return best.ratio, best.doubt
-
-    def _log_ratio(self, point: Array) -> tuple[float, Array, float]:
-        length, angle, root = np.linalg.norm(point[:-1]), float(point[-1]), self.root
-        angle = angle if abs(math.sin(angle)) > FLAT else math.copysign(FLAT, angle)
-        w, sine, cosine = point[:-1] / length, math.sin(angle), math.cos(angle)
-        shift = sine * w - 2 * math.sin(angle / 2) ** 2 * root
-        f = np.where(root + shift == 0, 1e-100, 1 + shift / root)
-        excess = shift * (f + 1)  # √π (r − 1)
-        logs = np.where(f > 0.5, 2 * np.log1p((shift / root).clip(-0.5)), 2 * np.log(np.abs(f)))
-        entropy = float(root @ (root * f * f * logs - excess))
-        first, second = self.chain.residuals(excess), self.chain.residuals(root * logs)
-        energy = float((first * second).sum())
-        slope = 2 * f * (root * logs / entropy - second.sum(axis=0) / energy)
-        slope -= 2 * first.sum(axis=0) / (f * energy)
-        towards = self._across(sine * slope)
-        towards -= (towards @ w) * w
-        turn = float(slope @ (cosine * w - sine * root))
-        return (
-            math.log(entropy / energy),
-            np.append(towards / length, turn),
-            energy / (2 * sine) ** 2,
-        )

@@ -9,22 +9,31 @@ from __future__ import annotations
 import numpy as np
 
 from fokkerplanck.results.density import Density
+from fokkerplanck.samplers.lattices import log_masses, widened
 from grids import Array
 
 _FAR = 20.0  # standard deviations
 _ROUNDING = 1e-6  # in a second difference, relative to its size
 
 
-def by_dependence(logs: Array) -> float:
-    """A = 1 for a product, and a bounded factor costs at most its range (Holley and Stroock).
+def by_dependence(law: Density) -> float:
+    """An upper bound. A = 1 for a product, and a factor costs its range (Holley and Stroock).
 
-    `logs` are the log-masses on a lattice.
+    On an infinite axis that counts only if it has stopped growing.
     """
+    if not law.profile.exact:
+        return np.inf
+    near, far = (_range(log_masses(law, widened(law, reach).grid(8))) for reach in (0, 0.25))
+    return float(np.exp(far)) if far < min(near + _ROUNDING, 700) else np.inf
+
+
+def _range(logs: Array) -> float:
+    """Of what is left of the log-masses, once a function of each axis alone is taken out."""
     if not np.isfinite(logs).all():
         return np.inf
     axes = range(logs.ndim)
-    rest = logs - sum(logs.mean(tuple(b for b in axes if b != a), keepdims=True) for a in axes)
-    return float(np.exp(min(np.ptp(rest), 700)))
+    means = (logs.mean(tuple(b for b in axes if b != a), keepdims=True) for a in axes)
+    return float(np.ptp(logs - sum(means)))
 
 
 def by_curvature(law: Density) -> tuple[float, float]:

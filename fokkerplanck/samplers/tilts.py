@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
 
 import numpy as np
 
@@ -18,15 +17,13 @@ from fokkerplanck.refinement.accuracy import SETTLE, Accuracy
 from fokkerplanck.results.density import Density
 from fokkerplanck.results.jumps import cell_means
 from fokkerplanck.samplers.atoms import Atoms
-from grids import Array, Axis, GradedAxis, Grid, lattice, outer
+from fokkerplanck.samplers.bells import BLOCK, ORDER, Line, bell_sums
+from grids import Array, Axis, Grid, gauss, lattice, outer
 
-_ORDER = 12  # Gauss nodes in a panel
-_CELLS, _WIDTHS = 20.0, 6.0  # a panel of the first rule spans at most so many of each
 _REACH = 6.5  # of the first rule round a bell's centre, in widths
-_RULES = 9  # each has panels √2 times shorter than the last, and reaches further
+_RULES = 14  # each has more nodes than the last, and reaches further
 _LEVERAGE = 20.0  # of an L¹ error on a variance, if it sits 4.5 deviations out
 _MOST_NODES = 16_000_000
-_BLOCK = 200_000  # values worked on at once: they stay in cache
 
 
 def tilts_of(law: Density | Atoms) -> AtomTilts | DensityTilts:
@@ -42,7 +39,7 @@ class AtomTilts:
         self.squares = (self.offsets**2).sum(axis=1)
 
     def _weights(self, y: Array, t: float) -> Iterator[Array]:
-        base, rows = self.law.log_weights - t / 2 * self.squares, _BLOCK // len(self.offsets) + 1
+        base, rows = self.law.log_weights - t / 2 * self.squares, BLOCK // len(self.offsets) + 1
         for first in range(0, len(y), rows):
             logs = (y[first : first + rows] - t * self.centre) @ self.offsets.T + base
             weights = np.exp(logs - logs.max(axis=1, keepdims=True))
@@ -69,10 +66,10 @@ class DensityTilts:
     def __init__(self, law: Density) -> None:
         self.law, self.profile = law, law.profile
         self.jagged = bool(self.profile.blur or law.domain.inside)
-        self.knots = cache(self._knots)
+        self.lines = [Line(self.profile, a) for a in range(law.domain.dimension)]
 
     def means(self, y: Array, t: float) -> Array:
-        """By the first rule alone, which is good to about 1e-4 of the tilted law's spread."""
+        """By the first rule alone, typically good to 1e-4 of the tilted law's spread."""
         means = self._by_rule(y, t, 0, 1)[0]
         if (lost := np.isnan(means[:, 0])).any():
             means[lost] = self.moments(y[lost], t, 0.1)[0]
@@ -141,7 +138,7 @@ class DensityTilts:
         count, d = y.shape
         sums, origins = np.zeros((count, *(degree + 1,) * d)), np.zeros((count, d))
         t = max(t, 1e-12 / max(np.ptp(edges) for edges in self.law.grid.edges) ** 2)
-        centres, width, reach = y / t, t**-0.5, _REACH * 1.1**rule / math.sqrt(t)
+        centres, width, reach = y / t, t**-0.5, _REACH * 1.08**rule / math.sqrt(t)
         rows = np.flatnonzero(narrow := self._narrow(centres, width, reach))
         sums[rows] = self._hermite(centres[rows], width, 4 + rule, degree)
         origins[rows] = centres[rows]
@@ -150,7 +147,7 @@ class DensityTilts:
             cell = np.unravel_index(masses.argmax(), masses.shape)
             origins[rows] = origin = np.array([x[i] for x, i in zip(nodes, cell, strict=True)])
             offsets = [x - at for x, at in zip(nodes, origin, strict=True)]
-            sums[rows] = _contract(masses, offsets, y[rows] - t * origin, t, degree)
+            sums[rows] = bell_sums(masses, offsets, y[rows] - t * origin, t, degree)
         flat, steps = sums.reshape(count, -1), (degree + 1) ** np.arange(d)[::-1]
         flat = flat / np.where(flat[:, :1] > 0, flat[:, :1], np.nan)
         shifts = flat[:, steps]
@@ -159,20 +156,17 @@ class DensityTilts:
 
     def _values(self, nodes: Sequence[Array], weights: Sequence[Array], rule: int) -> Array:
         """The density at the nodes, but its mean over a node's share where it jumps."""
-        if not (self.jagged and rule):
+        if not (self.jagged and rule and self.profile.layout):
             return self.profile.pdf(lattice(nodes))
-        edges = [np.append(0, w.cumsum()) for w in weights]
-        edges = [e + (x[0] + x[-1] - e[-1]) / 2 for e, x in zip(edges, nodes, strict=True)]
-        axes = (Axis("", e, x, False) for e, x in zip(edges, nodes, strict=True))
+        lead = np.divide(*gauss(ORDER))[0]
+        pairs = zip(nodes, weights, strict=True)
+        axes = (Axis("", x[0] - lead * w[0] + np.append(0, w.cumsum()), x, False) for x, w in pairs)
         return cell_means(self.profile.pdf, Grid.from_axes(axes))
 
     def _narrow(self, centres: Array, width: float, reach: float) -> Array:
-        """The bells that are narrower than their cell, and clear of all walls and kinks."""
-        narrow = np.ones(len(centres), dtype=bool)
-        for axis, x in zip(self.law.grid.axes, centres.T, strict=True):
-            kinks = axis.grading.knots if isinstance(axis, GradedAxis) else self._corners(axis)
-            narrow &= np.searchsorted(kinks, x - reach) == np.searchsorted(kinks, x + reach)
-            narrow &= width < np.interp(x, axis.centres, axis.widths, 0, 0)
+        """The bells that are narrow beside the law's features, and clear of walls and kinks."""
+        pairs = zip(self.lines, centres.T, strict=True)
+        narrow = np.all([line.is_smooth(x, width, reach) for line, x in pairs], axis=0)
         if self.jagged and narrow.any():
             around = np.indices((3,) * centres.shape[1]).reshape(centres.shape[1], 1, -1) - 1
             values = self.profile.pdf(list(centres[narrow].T[..., None] + reach * around))
@@ -183,7 +177,7 @@ class DensityTilts:
         """Sums about each bell's centre, by its own Gauss–Hermite rule."""
         nodes, weights = np.polynomial.hermite_e.hermegauss(order)
         d, powers = centres.shape[1], np.vander(width * nodes, degree + 1, True) * weights[:, None]
-        sums, rows = np.empty((len(centres), *(degree + 1,) * d)), _BLOCK // order**d + 1
+        sums, rows = np.empty((len(centres), *(degree + 1,) * d)), BLOCK // order**d + 1
         for first in range(0, len(centres), rows):
             block = centres[first : first + rows].T.reshape(d, -1, *(1,) * d)
             values = self.profile.pdf(list(map(np.add, block, lattice([width * nodes] * d))))
@@ -200,80 +194,14 @@ class DensityTilts:
         while groups:
             places = centres[rows := groups.pop()]
             low, high = places.min(axis=0), places.max(axis=0)
-            # Halving shrinks the lattice, but costs about as much as a few hundred paths do.
-            a, crowded = int((high - low).argmax()), len(rows) > 4000 / 8 ** (d - 1)
-            if high[a] - low[a] > (2 if crowded else 8 if d < 3 else 3) * reach:
+            a = int((high - low).argmax())
+            # Halving shrinks the lattice, but has a cost that only many paths repay.
+            few = len(rows) < 4000 / 8 ** (d - 1) and (d == 1 or (d == 2 and rule < 3))
+            if high[a] - low[a] > (8 if few else 2) * reach:
                 lower = places[:, a] < (low[a] + high[a]) / 2
                 groups += [rows[lower], rows[~lower]]
                 continue
-            lines = [self._line(a, low[a], high[a], width, reach, rule) for a in range(d)]
+            ends = zip(self.lines, low, high, strict=True)
+            lines = [line.rule(*pair, width, reach, rule) for line, *pair in ends]
             if 0 < math.prod(len(nodes) for nodes, _ in lines) <= _MOST_NODES:
                 yield rows, [nodes for nodes, _ in lines], [weights for _, weights in lines]
-
-    def _line(
-        self, a: int, low: float, high: float, width: float, reach: float, rule: int
-    ) -> tuple[Array, Array]:
-        """A rule along one axis, for bells whose centres lie between `low` and `high`."""
-        axis, knots = self.law.grid.axes[a], self.knots(a, rule)
-        low, high = np.clip([low, high], knots[0], knots[-1]) + np.array([-reach, reach])
-        if not self.profile.layout and width > axis.widths.max():
-            near = (axis.centres >= low) & (axis.centres <= high)
-            return axis.centres[near], axis.volumes[near]
-        # Whole panels where they fit, so that no sliver comes to lie against a singular end.
-        longest = _WIDTHS * width / 2 ** (rule / 2)
-        first = knots[0] if low < knots[0] + longest else low
-        last = knots[-1] if high > knots[-1] - longest else high
-        knots = np.unique(knots.clip(first, last))
-        parts = np.ceil(np.diff(knots) / longest).astype(int)
-        edges = np.interp(np.arange(parts.sum() + 1), np.append(0, parts.cumsum()), knots)
-        nodes, weights = axis.rule(edges[:-1], edges[1:], _ORDER)
-        return nodes.ravel(), weights.ravel()
-
-    def _knots(self, a: int, rule: int) -> Array:
-        """The ends of panels within which the law itself is smooth."""
-        profile, axis = self.profile, self.law.grid.axes[a]
-        if not isinstance(axis, GradedAxis):
-            return self._corners(axis)
-        knots = axis.grading.axis(_level(axis, rule)).edges
-        if not profile.exact:
-            return knots
-        # A formula goes on beyond the cells, and each rule follows it further.
-        steps = np.ptp(knots) / 8 * 2.0 ** np.arange(rule)
-        knots = np.concatenate([knots[0] - steps, knots, knots[-1] + steps])
-        return np.unique(knots.clip(*(profile.support or profile.domain).bounds[a]))
-
-    @staticmethod
-    def _corners(axis: Axis) -> Array:
-        return np.concatenate([axis.edges[:1], axis.centres, axis.edges[-1:]])
-
-
-def _level(axis: GradedAxis, rule: int) -> int:
-    return max(math.ceil(axis.level / _CELLS * 2 ** (rule / 2)), rule)
-
-
-def _contract(masses: Array, offsets: list[Array], pulls: Array, t: float, degree: int) -> Array:
-    """For each pull b, the sums of masses × exp(b·u − t‖u‖²/2) × u₁ⁱ u₂ʲ …, up to one factor."""
-    powers = [np.vander(u, degree + 1, True) for u in offsets]
-    table = np.moveaxis(masses, -1, 0).reshape(len(offsets[-1]), 1, -1) * powers[-1][..., None]
-    table = table.reshape(len(table), -1)
-    sums = np.empty((len(pulls), *(degree + 1,) * len(offsets)))
-    rows = max(_BLOCK // max(table.shape), 64)
-    for first in range(0, len(pulls), rows):
-        bells = [
-            _bells(u, b, t) for u, b in zip(offsets, pulls[first : first + rows].T, strict=True)
-        ]
-        part = bells[-1] @ table
-        for bell, power in zip(bells[-2::-1], powers[-2::-1], strict=True):
-            part = part.reshape(len(bell), -1, len(power))
-            part *= bell[:, None]
-            part = (part.reshape(-1, len(power)) @ power).reshape(len(bell), -1, degree + 1).mT
-        sums[first : first + rows] = part.reshape(-1, *sums.shape[1:])
-    return sums
-
-
-def _bells(u: Array, pulls: Array, t: float) -> Array:
-    """(pulls, nodes): exp(b u − t u²/2), scaled so that its largest value is about 1."""
-    top = (pulls / t).clip(u.min(), u.max())
-    left = np.stack([pulls, top * (t / 2 * top - pulls), np.ones(len(pulls))], axis=1)
-    logs = left @ np.stack([u, np.ones(len(u)), -t / 2 * u**2])
-    return np.asarray(np.exp(logs, out=logs))

@@ -25,6 +25,7 @@ RESULTS = (
     "Field",
     "Fields",
     "FirstPassage",
+    "Reversal",
     "Spectrum",
     "VectorField",
 )
