@@ -20,7 +20,7 @@ from grids import Array
 
 Apply = Callable[[Array], Array]
 _RANGE = 1200.0  # the range of log π over which √π does not underflow
-_BAND = 64  # the bandwidth up to which a banded factorisation beats a sparse one
+_BAND = 128  # the bandwidth up to which a banded factorisation beats a sparse one
 _SWEEPS = 400  # of block Lanczos
 _SMALLEST = 1e-200  # the least ratio of a gap to the other rates
 
@@ -243,7 +243,11 @@ def _filtered(chain: Chain, known: Array, start: Array, scale: float, tols: Arra
         if len(modes.values) > count + 32:
             return Modes(modes.values, modes.vectors, modes.values).first(count)
         more = np.random.default_rng(len(modes.values)).standard_normal(modes.vectors.shape)
-        modes = Modes(modes.values, np.concatenate([modes.vectors, more * (chain.bands[0] != 0)]), modes.errors)
+        modes = Modes(
+            modes.values,
+            np.concatenate([modes.vectors, more * (chain.bands[0] != 0)]),
+            modes.errors,
+        )
 
 
 def _rayleigh_ritz(chain: Chain, vectors: Array, separation: float) -> Modes:

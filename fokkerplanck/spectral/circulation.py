@@ -164,6 +164,8 @@ class Circulation(Search):
 
 def _genuine(generator: Generator, vectors: Array, weights: Array | None) -> Array:
     """Which modes are no checkerboards: without noise along an axis, the scheme has those too."""
+    if generator.landscape.diffusivities.all():
+        return np.ones(len(vectors), dtype=bool)
     rows = (vectors if weights is None else vectors * weights).reshape(-1, *generator.grid.shape)
     axes = tuple(range(1, rows.ndim))
     kept = np.ones(len(rows), dtype=bool)

@@ -47,7 +47,9 @@ def curvature_round(problem: Problem, layout: Layout, floor: float = -math.inf) 
     grid, dynamics = samples_of(layout), problem.dynamics
     x, cell = columns(grid.points), columns(grid.widths)
     within = problem.contains(x)
-    dynamics.drift(x[:, within], 0.0, cell[:, within] * 1e-3)  # refuses NaN where the mass is
+    for coefficient in dynamics.coefficients.values():
+        if np.isnan(coefficient(x[:, within], checked=False)).any():
+            coefficient(x[:, within])  # raises, and says where
     if not _convex(problem, x, cell):
         return BOTTOMLESS
     rates = dynamics.diffusivities(x[:, within], 0.0) / (np.diff(grid.box.bounds) / 10) ** 2

@@ -17,6 +17,7 @@ from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import Field
 from fokkerplanck.results.spectrum import Spectrum
 from fokkerplanck.spectral.circulation import Circulation, circulating_rates
+from fokkerplanck.spectral.infimum import bulk_of
 from fokkerplanck.spectral.modes import mode_fields
 from fokkerplanck.spectral.rates import Rates, reversible_rates
 from fokkerplanck.spectral.search import NearEdgeError, Search
@@ -143,8 +144,8 @@ def is_reversible(problem: Problem) -> bool:
     """
     solver = Solver(problem, None)
     solver.require_constant("is_reversible")
-    with explaining_escape():
-        return Search(solver, 1).reversible
+    grid = solver.grid or bulk_of(solver).grid(6)
+    return not solver.returns and solver.trial_scheme(grid).reversible
 
 
 def require_loss(solver: Solver, question: str, instead: str) -> None:

@@ -81,6 +81,8 @@ class Infimum:
             np.hstack([x, places])[:, chosen], np.hstack([cell, widths])[:, chosen]
         )
         found = [self._limit(*pair) for pair in zip(points.T, steps.T, strict=True)]
+        unseen = self._beyond_overflow(points, steps, np.mean(grid.box.bounds, axis=1)[:, None])
+        found = [(v, e + more) for (v, e), more in zip(found, unseen.tolist(), strict=True)]
         value, error = min(found, key=sum)
         if value == -math.inf:
             return BOTTOMLESS
@@ -101,6 +103,14 @@ class Infimum:
             parts += [np.broadcast_arrays(x, step) for step in (width, np.minimum(width, finest))]
         places, widths = np.concatenate(parts, axis=2)
         return places, widths
+
+    def _beyond_overflow(self, x: Array, steps: Array, centre: Array) -> Array:
+        """Where a formula fails just beyond a minimum, how much further it might have fallen."""
+        inner, here, outer = (centre + share * (x - centre) for share in (0.5, 1, 1.3))
+        lost = np.isinf(self._bound(outer, steps)) & self.problem.contains(outer)
+        with np.errstate(invalid="ignore"):
+            fall = self._sample(inner, steps)[0] - self._sample(here, steps)[0]
+        return np.where(lost & np.isfinite(fall), 2 * np.abs(fall), 0.0)
 
     def _sample(self, x: Array, steps: Array) -> tuple[Array, Array]:
         x = clear_of_walls(self.problem, x, steps)

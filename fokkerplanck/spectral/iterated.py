@@ -58,7 +58,7 @@ def least_curvature(dynamics: Dynamics, x: Array, steps: Array) -> tuple[Array, 
             noise += level * rates.sum(axis=0)
         if len(x) > 1 and not dynamics.varying:
             values = _along(dynamics, drift, x, steps, covectors, spread)
-    sound = np.isfinite(values + noise)
+    sound = np.isfinite(values) & np.isfinite(noise)
     return np.where(sound, values, np.inf), np.where(sound, 8 * EPSILON * noise, np.inf)
 
 

@@ -14,7 +14,7 @@ from fokkerplanck.results.estimate import Constant
 from fokkerplanck.spectral.criteria import bakry_emery, hardy, upper_weight
 from fokkerplanck.spectral.eigenvalues import rates_of
 from fokkerplanck.spectral.extremals import Extremal, Hunt, on_grid
-from fokkerplanck.spectral.measures import Measure, read_measure
+from fokkerplanck.spectral.measures import Measure, by_factors, read_measure
 from fokkerplanck.spectral.poincare import reciprocal, within_tolerance
 from fokkerplanck.spectral.rates import Rates
 from fokkerplanck.spectral.search import Search
@@ -46,6 +46,8 @@ def log_sobolev_constant(
     >>> round(constant, 5), constant.candidate
     (1.0, 'tail')
     """
+    if resolution is None and (product := by_factors(log_sobolev_constant, p, support, tol)):
+        return product
     measure = read_measure(p, support)
     solver = Solver(measure.problem, tol, resolution)
     require_equilibrium(solver, "log_sobolev_constant", "decay_rate")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,10 @@ from fokkerplanck.problem import SDE, Langevin, Problem
 from fokkerplanck.questions.tails import StationaryOrigin
 from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.results.density import Density
+from fokkerplanck.results.estimate import Constant
+from fokkerplanck.results.fields import read_points
 from fokkerplanck.results.laws import Law, is_scipy_law, law_support, read_law
+from fokkerplanck.spectral.underflow import past_underflow, without_subnormals
 from grids import Array, Box, Grid, real_array
 
 
@@ -40,7 +44,29 @@ def read_measure(p: Any, support: Any, smooth: bool = False) -> Measure:
             "For a function, pass Density(function, domain)."
         )
     law = read_law(p, Box.space(len(law_support(p))), "the law")
-    return _gibbs(law.log_function, _within(law.support, support))
+    log_density = without_subnormals(law.log_function, [x[0] for x in law.hints.values()])
+    return _gibbs(log_density, _within(law.support, support))
+
+
+def by_factors(
+    constant: Callable[..., Constant], p: Any, support: Any, tol: Any
+) -> Constant | None:
+    """For independent coordinates: both constants are the largest of those of the factors."""
+    if not (isinstance(p, list | tuple) and is_scipy_law(p) and len(law_support(p)) == len(p) > 1):
+        return None
+    box = read_measure(p, support).problem.box
+    parts = [constant(law, support=pair, tol=tol) for law, pair in zip(p, box.bounds, strict=True)]
+    a = int(np.argmax(parts))
+    best = parts[a]
+    above = [part - best + (part.error or 0.0) for part in parts if math.isfinite(best)]
+
+    def find_witness() -> Callable[..., Any]:
+        return lambda *x: best.witness(read_points(x, box)[a])
+
+    facts = {"upper": max(part.upper for part in parts), "find_witness": find_witness}
+    return Constant(
+        best, **vars(best) | facts | {"error": max(above, default=0), "resolution": None}
+    )
 
 
 def _gibbs(log_density: LogFunction, domain: Box | Grid, inherited: float = 0.0) -> Measure:
@@ -68,7 +94,10 @@ def _of_density(density: Density, support: Any, smooth: bool) -> Measure:
         raise ValueError("all the mass is at one point, so there is no density")
     if profile.exact and not profile.region:
         box = profile.tails.support if isinstance(profile.tails, Law) else profile.domain
-        return _gibbs(profile.exact, _within(box, support))
+        exact = without_subnormals(profile.exact, profile.peak)
+        if box.dimension > 1 and not smooth:
+            exact = past_underflow(exact, profile.peak, profile.grid.box)
+        return _gibbs(exact, _within(box, support))
     box = _within(profile.domain, support)
     if isinstance(profile.origin, StationaryOrigin) and (found := _of_drift(density, box)):
         return found

@@ -269,9 +269,15 @@ def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outsk
     units = np.sqrt(spread) if spread.all() else halves
     radii = _RADII * float((halves / units)[open_axes].min())
 
+    dynamics, whitening = problem.dynamics, np.eye(len(open_axes))
+    metric = not dynamics.varying and (dynamics.diagonal or len(open_axes) == d)
+    if metric and not dynamics.diagonal:
+        tensor = dynamics.diffusion(middle[:, None], 0.0)[..., 0] / np.outer(units, units)
+        whitening = np.linalg.inv(np.linalg.cholesky(tensor + 1e-12 * np.eye(d)))
+
     def look(codes: Array, zoom: float = 1.0) -> tuple[Array, Array]:
         """`codes` (d, radii, n) hold a direction, and a place along each bounded axis."""
-        lengths = np.sqrt((codes[open_axes] ** 2).sum(axis=0)) + 1e-300
+        lengths = np.linalg.norm(np.tensordot(whitening, codes[open_axes], 1), axis=0) + 1e-300
         points, steps = [], []
         for a, span in enumerate(spans):
             if a in open_axes:
@@ -282,8 +288,7 @@ def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outsk
                 step = np.array(_STEP * halves[a])
             points.append(x)
             steps.append(step)
-        values = steepness_of(problem, points, steps)
-        return np.array(points), np.where(problem.contains(points), values, np.inf)
+        return np.array(points), steepness_of(problem, points, steps)
 
     def cube(count: int) -> Array:
         return np.array(list(itertools.product(np.linspace(-1, 1, count), repeat=d))).T[:, None]
@@ -294,11 +299,13 @@ def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outsk
     shrink = 4 if d == 2 else 2
     for spacing in 0.3 / shrink ** np.arange(round(32 / math.log2(shrink))):
         points, values = look(codes)
+        values = np.where(problem.contains(points), values, np.inf)
         best = values.argmin(axis=1)
         codes = codes[:, rows, best, None] + spacing * moves
     places, steepness = points[:, rows, best], values[rows, best]
     # A valley that runs into overflow or underflow is lost from there on.
-    onward = np.isfinite(look(codes[..., [moves.shape[-1] // 2]], 1.7)[1][:, 0])
+    points, values = look(codes[..., [moves.shape[-1] // 2]], 1.7)
+    onward = np.isfinite(steepness) & (np.isfinite(values) | ~problem.contains(points))[:, 0]
     size = len(radii) if onward.all() else int(onward.argmin())
     if size < 4:
         return Outskirts(places[:, :0], steepness[:0])
@@ -307,7 +314,7 @@ def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outsk
     if edge[1] < math.inf:
         return Outskirts(places, steepness, edge, (0.0, 0.0))
     stiffness = (0.0, math.inf)
-    if problem.dynamics.diagonal and not problem.dynamics.varying:
+    if metric:
         stiffness = limit_of(np.diff(2 * np.sqrt(steepness)) / np.diff(radii), radii[1:])
     return Outskirts(places, steepness, edge, stiffness)
 

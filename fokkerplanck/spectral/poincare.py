@@ -11,7 +11,7 @@ from fokkerplanck.questions.stationary import require_equilibrium
 from fokkerplanck.refinement.ladder import Resolution
 from fokkerplanck.results.estimate import Constant
 from fokkerplanck.spectral.eigenvalues import ask
-from fokkerplanck.spectral.measures import Measure, read_measure
+from fokkerplanck.spectral.measures import Measure, by_factors, read_measure
 from fokkerplanck.spectral.rates import Rates
 from fokkerplanck.spectral.symmetric_part import dirichlet_search, noiseless_coordinate
 from fokkerplanck.spectral.witnesses import slowest_mode, tail_tilt
@@ -45,6 +45,8 @@ def poincare_constant(
     >>> round(poincare_constant(stats.logistic()), 5), poincare_constant(stats.cauchy()).value
     (4.0, inf)
     """
+    if resolution is None and (product := by_factors(poincare_constant, p, support, tol)):
+        return product
     measure = read_measure(p, support)
     solver = Solver(measure.problem, tol, resolution)
     require_equilibrium(solver, "poincare_constant", "decay_rate")

@@ -123,7 +123,15 @@ class Search:
 
     @cached_property
     def outskirts(self) -> Outskirts:
-        return outskirts_of(self.problem, self.first_spans)
+        found = outskirts_of(self.problem, self.first_spans)
+        # Mass that thins no faster than 1/y cannot be a tail: the probes have not left a pole.
+        swelling = any(ray.endless and ray.slope[-1] * ray.y[-1] < 1 for ray in found.rays)
+        if swelling and not self.problem.loses_mass:
+            raise AccuracyError(
+                "the law has a pole inside the domain, or its mass does not thin out. Restrict "
+                "the domain to one side of any pole."
+            )
+        return found
 
     def modes(
         self,
@@ -221,12 +229,26 @@ class Search:
 
     def fitted(self, attempt: Callable[[Grid], Trial]) -> Survey:
         try:
-            return self.solver.survey(self.spans, attempt)
+            return self.connected(self.solver.survey(self.spans, attempt))
         except EscapeError as error:
             raise AccuracyError(
                 f"the slowest modes are not confined: {error}, so the spectrum may be "
                 "continuous. Ask on a finite Box."
             ) from None
+
+    def connected(self, cells: Survey) -> Survey:
+        """Refuse a break at which π is a power of the distance: no face can stand for that."""
+        grading, *others = cells.layout.gradings
+        for place in () if others else grading.breaks:
+            offsets = np.outer([-1, 1], [1e-6, 1e-5]) / grading.density(np.array([place]))
+            slope, spread = slope_of(self.problem, place + offsets, np.abs(offsets) / 10)
+            if (np.abs(slope * offsets / np.sqrt(spread)).min(axis=1) > 0.02).any():
+                raise AccuracyError(
+                    f"the law has a zero or a pole inside the domain, at {grading.name} = "
+                    f"{place:.6g}. A zero of first order or more cuts it in two, so that the gap "
+                    "is 0 and the constants are infinite. Restrict the domain to one side."
+                )
+        return cells
 
     def survey(self, attempt: Callable[[Grid], Trial] | None = None) -> Survey:
         """Cells for the modes, which also cover each far place calm enough to hold one."""

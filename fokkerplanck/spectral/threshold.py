@@ -66,7 +66,7 @@ def _cells(search: Search, rays: list[Ray], depth: float) -> Survey:
         leaks[0, [ray.side for ray in rays]] = 0
         return replace(trial, leaks=leaks)
 
-    return solver.survey(lambda: spans, attempt)
+    return search.connected(solver.survey(lambda: spans, attempt))
 
 
 class _Bracket(Norm):

@@ -42,11 +42,11 @@ FUNCTIONALS = {
     "entropy in the tail": (fp.entropy, stats.norm(), [lambda x: exp(6 * x - 18)], 18),
     "entropy near 0": (fp.entropy, stats.norm(), [lambda x: exp(1e-6 * x)], 5e-13),
     "entropy of a set": (fp.entropy, stats.uniform(), [lambda x: x < 0.25], np.log(4) / 4),
-    "Gaussian equality": (
+    "correlated": (
         fp.brascamp_lieb,
-        stats.multivariate_normal([1, 2], [[2, 1], [1, 2]]),
-        [lambda x, y: x + y],
-        6,
+        gibbs(lambda x, y: (x * x - x * y + y * y) / 3, PLANE),
+        [lambda x, y: x * y],
+        10,
     ),
     "gamma": (fp.brascamp_lieb, LAGUERRE, [lambda x: x], 6),
     "hyperbolic": (

@@ -46,14 +46,38 @@ SPECTRA = {
     "spiral": (SPIRAL, [1.5 + 1.3228756555322954j, 3, 3 + 2.6457513110645907j]),
     # The real eigenvalue 1.56 is nearer to 0 than either.
     "limit cycle": (hopf(1, 0), [0.1321970541415782 + 2j, 0.46590486782116275 + 4j]),
-    "focus": (hopf(-0.5, 0.5), [0.8766522950272341 + 1.822014181972955j]),
-    "underdamped": (kramers(lambda x: x**2 / 2, 1), [0.5 + 0.8660254037844386j, 1]),
-    "overdamped": (kramers(lambda x: x**2 / 2, 3), [0.38196601125010515, 0.7639320225002103]),
+    "focus": (
+        hopf(-0.5, 0.5),
+        [
+            0.8766522950272341 + 1.822014181972955j,
+            1.9971634666081297 + 3.541487567275484j,
+            2.3191918643030998,
+        ],
+    ),
+    "underdamped": (
+        kramers(lambda x: x**2 / 2, 1),
+        [0.5 + 0.8660254037844386j, 1, 1 + 1.7320508075688772j],
+    ),
+    "overdamped": (
+        kramers(lambda x: x**2 / 2, 3),
+        [0.38196601125010515, 0.7639320225002103, 1.1458980337503155],
+    ),
     "Duffing": (
         kramers(lambda x: x**4 / 4 - x**2 / 2, 1),
-        [0.7180964053839047, 0.9953256945833435 + 1.026640568791603j],
+        [
+            0.7180964053839047,
+            0.9953256945833435 + 1.026640568791603j,
+            1.0719260396264545 + 1.9411132285073913j,
+        ],
     ),
-    "barrier": (kramers(lambda x: 3 * (x**2 - 1) ** 2, 2), [0.05465550214978865]),
+    "barrier": (
+        kramers(lambda x: 3 * (x**2 - 1) ** 2, 2),
+        [
+            0.05465550214978865,
+            1.5440846405255773 + 4.398748641872647j,
+            1.5545879031217384 + 4.2713009194419245j,
+        ],
+    ),
 }
 
 
@@ -61,9 +85,15 @@ SPECTRA = {
 def test_complex_eigenvalues_by_rising_real_part(problem, halves):
     truth = np.array([0, *(w for z in halves for w in (z, z.conjugate())[: 1 + bool(z.imag)])])
     found = fp.spectrum(problem, len(truth), tol=1e-4)
-    assert not found.reversible
+    assert not (found.reversible or fp.is_reversible(problem))
     assert (np.abs(found.eigenvalues - truth) <= found.errors).all()
     assert (found.errors <= 1e-4 * np.abs(truth)).all()
+
+
+def test_the_radial_mode_of_a_limit_cycle():
+    found = fp.spectrum(hopf(1, 0), 10, tol=1e-3)
+    k = np.abs(found.eigenvalues.imag[1:]).argmin() + 1
+    assert abs(found.eigenvalues[k] - 1.5647191927032644) <= found.errors[k]
 
 
 def test_critical_damping_is_a_jordan_block():

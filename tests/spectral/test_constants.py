@@ -4,6 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as some
 from numpy import exp, inf, pi
 from scipy import integrate, special, stats
 
@@ -11,6 +13,7 @@ import fokkerplanck as fp
 from fokkerplanck import SDE, AccuracyError, Box, Density, Grid, Langevin, Problem
 
 LINE, PLANE, HALF = Box.space(1), Box.space(2), Box(x=(0, inf))
+STRIP = Box(x=(0, inf), y=(0, 1))
 TILTED = 2.165870756917889  # C_LSI, by Newton's method on the Euler–Lagrange equation
 
 
@@ -65,13 +68,21 @@ POINCARE = {
         0.25,
     ),
     "correlated normal": (stats.multivariate_normal([1, 2], [[2, 1], [1, 2]]), None, 3),
+    "a product at the edge": ([stats.logistic(), stats.norm()], None, 4),
+    "a truncated product": ([stats.norm(), stats.expon()], [(-1, 1), (0, 5)], 1.5509065469566057),
+    "heavy along a half strip": (gibbs(lambda x, y: 20 * np.log1p(x) + 0 * y, STRIP), None, inf),
+    "3D": (stats.multivariate_normal([1, 2, 3], [[2, 1, 0], [1, 2, 0], [0, 0, 1]]), None, 3),
     "one heavy axis": ([stats.t(30), stats.norm()], None, inf),
 }
 
 
 @pytest.mark.parametrize(("law", "support", "truth"), POINCARE.values(), ids=POINCARE)
 def test_poincare(law, support, truth):
-    check(fp.poincare_constant(law, support=support), truth)
+    check(
+        fp.poincare_constant(law, support=support),
+        truth,
+        1e-4 if getattr(law, "dim", 1) > 2 else 1e-6,
+    )
 
 
 LOG_SOBOLEV = {
@@ -100,6 +111,17 @@ LOG_SOBOLEV = {
         "extremal",
     ),
     "product": (gibbs(lambda x, y: tilted(x) + y**2 / (2 * 1.45**2), PLANE), TILTED, "extremal"),
+    "half strip": (gibbs(lambda x, y: x**2 / 2 + 0 * y, STRIP), 1, "tail"),
+    "correlated noise": (
+        gibbs(lambda x, y: x * x + y * y, PLANE, mobility=[[2, 1], [1, 2]]),
+        0.5,
+        "gap",
+    ),
+    "a formula that underflows": (
+        Density(lambda x, y: exp(-((x + y) ** 2) / 4 - 25 * (x - y) ** 2), PLANE),
+        1,
+        "gap",
+    ),
     "anisotropic": (gibbs(lambda x, y: x**2 / 2 + y**2 / 8, PLANE), 4, "gap"),
 }
 
@@ -129,6 +151,59 @@ def test_scaling_and_rotation():
     check(fp.log_sobolev_constant(scaled), TILTED * 1e-14 / 1e-11)
     turned = gibbs(lambda x, y: tilted(0.8 * x + 0.6 * y) + (0.6 * x - 0.8 * y) ** 2, PLANE)
     check(fp.log_sobolev_constant(turned, tol=1e-3), TILTED, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("problem", "truth"),
+    [
+        (jacobi(2, 3), 0.2),
+        (laguerre(2), 1),
+        (gibbs(lambda x: 4 * (x**2 - 0.4) ** 2 * (x**2 - 2.5) ** 2 + 2 * x**2), 1.914431743354985),
+        (gibbs(lambda x, y: tilted(x) + y**2 / (2 * 1.45**2), PLANE), 2.1025),
+    ],
+)
+def test_poincare_constants_that_the_log_sobolev_constant_exceeds(problem, truth):
+    check(fp.poincare_constant(problem), truth)
+
+
+@settings(max_examples=12, derandomize=True, deadline=None)
+@given(
+    quartic=some.floats(0, 2),
+    bump=some.floats(-2, 2),
+    centre=some.floats(-2, 2),
+    temperature=some.floats(-9, 9),
+    mobility=some.floats(-9, 9),
+)
+def test_order_and_scaling(quartic, bump, centre, temperature, mobility):
+    def potential(x):
+        return x**2 / 2 + round(quartic, 2) * x**4 + bump * np.log(np.cosh(x - centre))
+
+    problem, temperature, mobility = gibbs(potential), 10**temperature, 10**mobility
+    poincare, sobolev = fp.poincare_constant(problem), fp.log_sobolev_constant(problem)
+    assert poincare.lower <= sobolev + sobolev.error
+    assert sobolev.lower * fp.curvature(problem) <= 1 + 1e-6
+    assert poincare in fp.muckenhoupt(problem)
+    assert sobolev in fp.barthe_roberto(problem)
+    scaled = gibbs(lambda x: temperature * potential(x), temperature=temperature, mobility=mobility)
+    assert fp.log_sobolev_constant(scaled) * temperature * mobility == pytest.approx(sobolev, 2e-6)
+
+
+@settings(max_examples=4, derandomize=True, deadline=None)
+@given(angle=some.floats(0.1, 3), width=some.floats(0.7, 2))
+def test_tensorisation_in_rotated_coordinates(angle, width):
+    cosine, sine = np.cos(angle), np.sin(angle)
+    law = gibbs(
+        lambda x, y: tilted(cosine * x + sine * y) + ((sine * x - cosine * y) / width) ** 2 / 2,
+        PLANE,
+    )
+    check(fp.poincare_constant(law, tol=1e-3), max(2.036946835766518, width**2), 1e-3)
+    check(fp.log_sobolev_constant(law, tol=1e-3), max(TILTED, width**2), 1e-3)
+
+
+@pytest.mark.parametrize("shape", [0.5, 2])
+def test_a_pole_or_a_zero_inside_the_domain_is_refused(shape):
+    with pytest.raises(AccuracyError, match="pole"):
+        fp.poincare_constant(stats.dgamma(shape))
 
 
 def test_the_upper_bounds():

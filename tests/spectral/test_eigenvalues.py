@@ -114,6 +114,7 @@ def test_the_true_error_is_within_the_claim_and_that_within_the_aim(problem, tru
     truth = np.append([] if problem.loses_mass else [0], truth)
     found = fp.spectrum(problem, len(truth))
     assert found.reversible
+    assert fp.is_reversible(problem)
     assert (np.abs(found.eigenvalues - truth) <= found.errors).all()
     assert (found.errors <= truth * (1e-6 if problem.box.dimension < 3 else 1e-4)).all()
 
