@@ -156,14 +156,16 @@ class Information(Integrand):
         wobble = np.zeros(())
         for reading, share in zip((sample.p, sample.q), shares, strict=True):
             for a, x in enumerate(() if reading.profile.exact else sample.points):
-                axis, layout = reading.grid.axes[a], reading.layout
-                rate = 3 * layout.gradings[a].density(x) if layout else 1 / axis.widths.min()
+                widths, layout = reading.grid.widths[a], reading.layout
+                rate = 3 * layout.gradings[a].density(x) if layout else 1 / widths.min()
                 wobble = wobble + tensor[a, a] * (share * rate) ** 2
         wobble = wobble * np.exp(sample.logs[0])
         return np.where(sample.unsure, 0, terms * shares[0] + 2 * np.sqrt(terms * wobble) + wobble)
 
 
-def slopes(function: Callable[[Points], Array], points: Points, steps: Points, limits: Array | None = None) -> Array:
+def slopes(
+    function: Callable[[Points], Array], points: Points, steps: Points, limits: Array | None = None
+) -> Array:
     """The gradient by central differences, components first."""
     parts = []
     for a, (x, step) in enumerate(zip(points, steps, strict=True)):

@@ -27,7 +27,7 @@ from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.jumps import cell_means
 from fokkerplanck.results.profile import Profile
 from fokkerplanck.results.resolving import Focus, resolved
-from grids import Array, Box, Grid
+from grids import Array, Box, Grid, Mesh
 
 _SHELL = 30.0  # the ratio of the masses of successive shells of a tail
 _DEEPEST = 150.0  # the fall of log p to which a density is solved for again
@@ -64,7 +64,7 @@ def divergence(integrand: Integrand, p: Profile, q: Profile, tol: float | None) 
         return Estimate(math.inf, 0.0 if known else None)
     except AccuracyError as error:
         cause = str(error)
-    if best.inherited == math.inf and cause == _ROUGH:
+    if best.inherited > 1e4 * own * (best.value + unit) + best.error and cause == _ROUGH:
         cause = "it depends on tails where a density underflows, or is out of reach"
     value, error = best.value + integrand.surplus * (p.mass - q.mass), best.error + best.inherited
     if p.mass != q.mass:
@@ -140,30 +140,47 @@ def _summed(integrand: Integrand, p: Reading, q: Reading, accuracy: Accuracy) ->
         return _Sum(apart, 0.0, own_error(p.profile) + own_error(q.profile))
     if not layout:
         grid = user_cells(p, q, box)
-        limits = [(-np.inf, np.inf) if a.periodic else a.centres[[0, -1]] for a in grid.axes]
-        sample = Sample(p, q, grid.points, grid.widths, np.array(limits))
+        if isinstance(grid, Mesh):
+            sample = Sample(p, q, grid.points, [width / 5 for width in grid.widths])
+        else:
+            limits = [(-np.inf, np.inf) if a.periodic else a.centres[[0, -1]] for a in grid.axes]
+            sample = Sample(p, q, grid.points, grid.widths, np.array(limits))
         value = _total(integrand, sample, grid, box)
         return _Sum(value, 0.0, _inherited(integrand, sample, grid, box))
 
     def on(grid: Grid) -> Sample:
         sample = Sample(p, q, grid.points, [width / 64 for width in grid.widths])
-        if not ((sample.logs[1] == -np.inf) & ~integrand.dark(sample) & (sample.logs[0] > -np.inf)).any() or integrand.without_q < math.inf:
+        if (
+            not (
+                (sample.logs[1] == -np.inf) & ~integrand.dark(sample) & (sample.logs[0] > -np.inf)
+            ).any()
+            or integrand.without_q < math.inf
+        ):
             return sample
         # A centre may fall on the very line where q touches zero.
         pairs = zip(grid.points, grid.widths, strict=True)
         return replace(sample, points=[x + 0.1 * 0.7**a * w for a, (x, w) in enumerate(pairs)])
 
     def solve(grid: Grid) -> Rung:
-        return Rung(grid, None, np.array([_total(integrand, on(grid), grid, box)]))
+        sums.append(_total(integrand, on(grid), grid, box))
+        return Rung(grid, None, np.array(sums[-1:]))
 
     def finish(result: Refined) -> _Sum:
         value = max(float(result.value.numbers[0]), 0.0)
         trace = 1e-13 if box.dimension < 3 else 1e-9
         trace *= value + math.sqrt(value * integrand.floor / Integrand.floor)
         # At a pole F is a sum of unlike powers, and converges more slowly than the ladder knows.
-        poles = any((power or 0) < 0 for axis in result.value.grid.axes for power in axis.powers)
-        return _Sum(value, float(result.errors[0]) * (30 if poles else 1) + trace, inherited)
+        poles = any(
+            (power or 0) < -0.05 for axis in result.value.grid.axes for power in axis.powers
+        )
+        error = float(result.errors[0])
+        if kinked and len(sums) > 5:
+            # Where p crosses q, cells leave a noise that the ladder takes for slow convergence.
+            error = min(error, 4 * float(np.abs(np.diff(sums[-4:])).max()))
+        return _Sum(value, error * (30 if poles else 1) + trace, inherited)
 
+    sums: list[float] = []
+    kinked = integrand.without_q < math.inf
     first = {1: 32, 2: 11, 3: 6}.get(box.dimension, 4)
     trial = layout.grid(2 * first)
     inherited = _inherited(integrand, on(trial), trial, box)
@@ -171,15 +188,27 @@ def _summed(integrand: Integrand, p: Reading, q: Reading, accuracy: Accuracy) ->
         return _Sum(0.0, 0.0, inherited)
     # Quadrature is far cheaper than a solve, but need not be much sharper than the densities.
     size = max(float(solve(trial).numbers[0]), integrand.floor)
-    cheap = Accuracy(max(accuracy.aim / 8, min(inherited / size / 8, 1e-3)), math.inf, 10**6, 10**7)
-    return refine(solve, finish, layout, cheap, norm=Largest(integrand.floor), first=first)
+    aim = max(accuracy.aim / 8, min(inherited / size / 8, 1e-3))
+    cheap = Accuracy(aim, max(aim, accuracy.settle / 2), 1_000_000, 8_000_000)
+    powers = (2,) if kinked else (2, 4, 6, 8)
+    try:
+        return refine(
+            solve, finish, layout, cheap, powers=powers, norm=Largest(integrand.floor), first=first
+        )
+    except AccuracyError as error:
+        if not isinstance(error.best, _Sum):
+            raise
+        return error.best
 
 
 def _total(integrand: Integrand, sample: Sample, grid: Grid, box: Box) -> float:
     """∫ F over the cells, and what either density adds where the other has no support."""
 
     def integral(function: Callable[[Sample], Array]) -> float:
-        if not any(side.profile.blur or side.profile.region for side in (sample.p, sample.q)):
+        pair = sample.p.profile, sample.q.profile
+        if not (
+            all(side.layout for side in pair) and any(side.blur or side.region for side in pair)
+        ):
             return float(np.exp(function(sample) + np.log(grid.volumes)).sum())
         steps = [step.min() for step in sample.steps]
 
@@ -254,7 +283,9 @@ def _in_the_dark(integrand: Integrand, sample: Sample, grid: Grid, box: Box, ter
     base = np.exp(shells) * integrand.floor / Integrand.floor
     ratio = max((last + base[0]) / (both - last + base[1]), 1 / _SHELL)
     if ratio < 0.9:
-        return float(3 * last * ratio / (1 - ratio))
+        # Across a barrier a slope may be steep in the dark, and flat in the shells round it.
+        hidden = 0.0 if integrand.without_p else base[0] / _SHELL / 100
+        return float(3 * last * ratio / (1 - ratio) + hidden)
     if both < 1e-12 * terms.sum():
         return float(10 * both)
     if sample.p.deep and sample.q.deep and shells[0] < -40 and _grows(depths, terms, shells[0]):

@@ -20,7 +20,7 @@ from fokkerplanck.refinement.spans import Span, joined, spans_like, spans_of
 from fokkerplanck.refinement.survey import EscapeError, fitted
 from fokkerplanck.results.jumps import jumps_off_faces
 from fokkerplanck.results.profile import Profile, remap
-from grids import BASE_LEVEL, Array, Box, Grid, Layout, lattice
+from grids import BASE_LEVEL, Array, Box, Grid, Layout, Mesh, lattice
 
 _OUTWARDS = np.geomspace(1.1e-3, 1.1e3, 19)
 
@@ -41,35 +41,42 @@ def common_box(p: Profile, q: Profile) -> Box | None:
 
 def covering(p: Reading, q: Reading) -> Reading:
     """q, which must be positive wherever p is; marked if it is zero there only by underflow."""
-    nodes = []
-    for axis, ends in zip(p.grid.axes, support(q.profile).bounds, strict=True):
-        line = [axis.centres]
-        if p.layout:
-            reach = np.ptp(axis.edges) * _OUTWARDS
-            count = {1: 8192, 2: 256}.get(p.grid.dimension, 24)
-            # Off the round numbers, where q may touch zero at no cost.
-            places = (np.arange(count) + 0.4631) / count * axis.size
-            line = [np.interp(places, range(axis.size + 1), axis.edges), axis.edges[0] - reach]
-            line += [axis.edges[-1] + reach, ends[0] - reach / 1e6, ends[1] + reach / 1e6]
-        places = np.unique(np.concatenate(line))
-        nodes.append(places[np.isfinite(places)])
-    sample = Sample(p, q, lattice(nodes), ())
+    sample = Sample(p, q, _probes(p.grid, support(q.profile)) if p.layout else p.grid.points, ())
     (p_logs, q_logs), (p_doubt, q_doubt) = sample.logs, sample.doubts
     # A diffusion reaches all of its domain, however far beyond its cells.
     bare = (np.logaddexp(p_logs, p_doubt) > -np.inf) & (np.maximum(q_logs, q_doubt) == -np.inf)
     if not bare.any():
         return q
     index = np.unravel_index(np.where(bare, p_logs.clip(-1e300), -np.inf).argmax(), bare.shape)
-    place = np.array([x[i] for x, i in zip(nodes, index, strict=True)])
+    place = np.array([np.broadcast_to(x, bare.shape)[index] for x in sample.points])
     if (bare & ~support(q.profile).encloses(sample.points)).any() or not q.fades_towards(place):
         raise InfiniteError
     return replace(q, underflows=True)
+
+
+def _probes(grid: Grid, other: Box) -> list[Array]:
+    """A lattice over the cells, far beyond them, and just beyond the `other` box."""
+    nodes, count = [], {1: 8192, 2: 256}.get(grid.dimension, 24)
+    for axis, (lower, upper) in zip(grid.axes, other.bounds, strict=True):
+        reach = np.ptp(axis.edges) * _OUTWARDS
+        # Off the round numbers, where a density may touch zero at no cost.
+        places = (np.arange(count) + 0.4631) / count * axis.size
+        line = [np.interp(places, range(axis.size + 1), axis.edges), axis.edges[0] - reach]
+        places = np.unique(
+            np.concatenate(
+                [*line, axis.edges[-1] + reach, lower - reach / 1e6, upper + reach / 1e6]
+            )
+        )
+        nodes.append(places[np.isfinite(places)])
+    return lattice(nodes)
 
 
 def user_cells(p: Reading, q: Reading, box: Box) -> Grid:
     """The cells of a user's `Grid`, split by the other density's where they would miss it."""
     own, other = (q, p) if p.layout else (p, q)
     grid = own.grid
+    if meshes := [side.grid for side in (p, q) if isinstance(side.grid, Mesh)]:
+        return meshes[0]
     if other.layout:
         seen = (np.exp(other.logs(grid.points)) * grid.volumes).sum()
         there = remap(other.profile.cell_masses, other.profile.grid, grid, overflow=False).sum()
@@ -174,7 +181,9 @@ def _refuse_jumps(p: Reading, q: Reading, grid: Grid) -> None:
             return np.nan_to_num(np.exp(np.minimum(p.logs(points) - q.logs(points), 200) / 2))
 
         weights = minimum_filter(np.exp(q.logs(grid.points) / 2), 3)
-        steepest = max(np.abs(np.diff(root(grid.points), axis=a)).max() for a in range(grid.dimension))
+        steepest = max(
+            np.abs(np.diff(root(grid.points), axis=a)).max() for a in range(grid.dimension)
+        )
         if steepest > 1e-3 and jumps_off_faces(root, grid, weights):
             raise InfiniteError
     for a, axis in enumerate(grid.axes):

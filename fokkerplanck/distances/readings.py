@@ -13,7 +13,7 @@ from fokkerplanck.refinement.peaks import LogFunction, bounded
 from fokkerplanck.results.fields import clipped
 from fokkerplanck.results.profile import Profile, whole_volumes
 from fokkerplanck.results.resolving import Resolved
-from grids import Array, Axis, Grid, Layout
+from grids import Array, Axis, Grid, Layout, Mesh
 from grids.interpolation import interpolate
 
 UNKNOWN = -700.0  # the log of the doubt where a function underflows, or cells do not reach
@@ -70,6 +70,8 @@ class Reading:
     def _between(self, values: Array | float, points: Sequence[Array]) -> Array:
         if not np.ndim(values):
             return np.asarray(values)
+        if isinstance(self.grid, Mesh):
+            return self.profile.on_cells(np.asarray(values), points).clip(0)
         # Straight lines, which never undershoot.
         lines = Grid.from_axes(Axis(a.name, a.edges, a.centres, a.periodic) for a in self.grid.axes)
         return interpolate(np.asarray(values), lines, clipped(points, lines.box))

@@ -69,7 +69,9 @@ def distance(first: Profile, second: Profile, tol: float | None) -> Estimate:
         error += rounding * (2 * math.sqrt(square) + rounding)
     found = Estimate(math.sqrt(square), _error_of_root(square, error))
     blur = 3 * spread * math.sqrt(own_error(p.profile) + own_error(q.profile))
-    blur = max(blur * (not (first.exact and second.exact)), 1e-4 * spread * (first.grid.dimension > 1))
+    blur = max(
+        blur * (not (first.exact and second.exact)), 1e-4 * spread * (first.grid.dimension > 1)
+    )
     found = accepted("wasserstein", found, tol, max(FLOOR * spread, 1e-300), blur, ROUGH)
     return found if known else Estimate(found, None)
 

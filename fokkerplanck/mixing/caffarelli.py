@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from fokkerplanck.distances.integrands import slopes
 from fokkerplanck.distances.maps import line_cells
 from fokkerplanck.distances.measures import NATIVE, Measure
 from fokkerplanck.distances.overlap import InfiniteError
 from fokkerplanck.distances.pairs import accepted, support
 from fokkerplanck.distances.plans import Plan, Planner
-from fokkerplanck.distances.integrands import slopes
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.mixing.deviations import law_of
 from fokkerplanck.mixing.hypotheses import Hypothesis, curved
@@ -53,7 +53,9 @@ class Contraction(Tabular):
 
     def tables(self) -> Sequence[Table]:
         notes = [f"1/√κ: left out, as {self.reason}"] * bool(self.reason)
-        notes += [f"The stretch is the largest over |z| ≤ {self.radius:g}."] * (self.radius < math.inf)
+        notes += [f"The stretch is the largest over |z| ≤ {self.radius:g}."] * (
+            self.radius < math.inf
+        )
         row = self.lipschitz, self.bound, self.curvature
         return [Table(["Lipschitz constant", "1/√κ", "κ"], [row], "", notes)]
 
@@ -104,25 +106,40 @@ def _stretches(measure: Measure, share: float) -> tuple[Array, Array]:
     from scipy.special import ndtri
 
     cells = line_cells(measure, share)
-    below, above = (np.cumsum(cells.masses[::s])[::s] - cells.masses / 2 for s in (1, -1))
-    z = np.where(below < above, ndtri(below), -ndtri(above))
-    stretches = np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi) * cells.grid.volumes / cells.masses
-    # Next to a cut the mass beyond it is missed, and next to a wall the cells are too long.
-    outer = np.minimum(below - 1e8 * cells.masses[0] * measure.profile.is_cut(0, 0), above - 1e8 * cells.masses[-1] * measure.profile.is_cut(0, 1))
-    kept = (outer > 1e-280) & (cells.masses < 0.02 * np.minimum(below, above))
+    densities = cells.masses / cells.grid.volumes
+    # Within a cell the density is exponential, which shows in a steep tail.
+    rises = np.nan_to_num(np.gradient(np.log(densities)), posinf=0, neginf=0)
+    rises *= np.abs(rises) < 0.2
+    masses, sides = cells.masses * (1 + rises**2 / 24), []
+    for side, step in enumerate((1, -1)):
+        sides.append(np.cumsum(masses[::step])[::step] - masses * (1 / 2 + step * rises / 8))
+        # Next to a cut the mass beyond it is missed, and next to a wall the cells are too long.
+        missed = (
+            (1e10 if measure.profile.exact else 1e5)
+            * masses[-side]
+            * measure.profile.is_cut(0, side)
+        )
+        densities = np.where(
+            sides[-1] > np.maximum(15 * masses, missed + 1e-250), densities, np.nan
+        )
+    z = np.where(sides[0] < sides[1], ndtri(sides[0]), -ndtri(sides[1]))
+    stretches = np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi) * masses.sum() / densities
+    kept = ~np.isnan(stretches)
     return z[kept], stretches[kept]
 
 
 def _on_line(law: Profile) -> Estimate:
     """The larger of the stretch on the cells and its limits in the tails."""
-    limits = [_in_the_tail(law, side) for side in (0, 1) if math.isinf(support(law).bounds[0][side])]
+    limits = [
+        _in_the_tail(law, side) for side in (0, 1) if math.isinf(support(law).bounds[0][side])
+    ]
     if math.inf in limits:
         return Estimate(math.inf, 0.0)
     measure = Measure.of(law).far_reaching()
     fine, rough = (float(_stretches(measure, share)[1].max()) for share in (1, 0.41))
     if fine == math.inf:
         return Estimate(fine, 0.0)
-    found = max([Estimate(fine, 3 * abs(fine - rough) + 1e-8 * fine), *limits])
+    found = max([Estimate(fine, 3 * abs(fine - rough) + 1e-7 * fine), *limits])
     highest = max(one + (one.error or 0.0) for one in (found, *limits))
     cause = "the density all but vanishes somewhere, or its tails do not settle"
     return accepted("contraction", Estimate(found, highest - found), None, 0.0, 0.0, cause)
@@ -140,9 +157,14 @@ def _in_the_tail(law: Profile, side: int) -> Estimate:
     if len(rises) < 5:
         return Estimate(0.0, 0.0)
     last, before = rises[-1], rises[-5]
-    if last > 1.05 * before:
+    # A function that underflows is cut off before its slope has had room to settle.
+    if last > (1.001 if kept[-1] else 1.05) * before:
         return Estimate(math.inf, 0.0)
-    return Estimate(last, 2 * max(last - before, 0) + 1e-8 * last) if last > 0.95 * before else Estimate(0.0, 0.0)
+    return (
+        Estimate(last, 2 * max(last - before, 0) + 1e-8 * last)
+        if last > 0.95 * before
+        else Estimate(0.0, 0.0)
+    )
 
 
 def _in_ball(law: Profile) -> tuple[Estimate, float]:
@@ -160,8 +182,12 @@ def _in_ball(law: Profile) -> tuple[Estimate, float]:
         error = law.error and 3 * abs(fine - rough) + 1e3 * law.error * fine
         return Estimate(fine, error), _BALL
     normal = law_of([stats.norm()] * d)
-    planner = Planner(Measure.of(normal), measure, 1e-12, float(measure.cells(NATIVE).deviations.max()) ** 2, 2)
-    found = [_largest_stretch(planner(level)) for level in ((11, 16, 23, 32) if d == 2 else (8, 11, 16))]
+    planner = Planner(
+        Measure.of(normal), measure, 1e-10, float(measure.cells(NATIVE).deviations.max()) ** 2, 2
+    )
+    found = [
+        _largest_stretch(planner(level)) for level in ((11, 16, 23, 32) if d == 2 else (8, 11, 16))
+    ]
     error = 2 * abs(found[-1] - found[-2]) + abs(found[-2] - found[-3]) / 2 + 1e-6 * found[-1]
     return Estimate(found[-1], None if law.error is None else error), _BALL
 
@@ -169,8 +195,12 @@ def _in_ball(law: Profile) -> tuple[Estimate, float]:
 def _largest_stretch(plan: Plan) -> float:
     """On the same points at every level: a lattice in the ball, and its shadow on the sphere."""
     grid, d = plan.cells.grid, plan.cells.grid.dimension
-    points = np.reshape(np.meshgrid(*[np.linspace(-_BALL, _BALL, 81 if d == 2 else 21)] * d), (d, -1))
+    points = np.reshape(
+        np.meshgrid(*[np.linspace(-_BALL, _BALL, 81 if d == 2 else 21)] * d), (d, -1)
+    )
     points *= np.minimum(_BALL / np.linalg.norm(points, axis=0), 1)
     steps = [np.array(1e-3)] * d
-    rows = [slopes(partial(interpolate, move, grid), list(points), steps) for move in plan.fields()[:-1]]
+    rows = [
+        slopes(partial(interpolate, move, grid), list(points), steps) for move in plan.fields()[:-1]
+    ]
     return 1 + float(np.linalg.eigvalsh(np.transpose(rows, (2, 0, 1))).max())

@@ -99,7 +99,11 @@ def _crossing(times: Array, values: list[Estimate], epsilon: float) -> Estimate:
     with np.errstate(divide="ignore", invalid="ignore"):
         logs = np.log(np.array(values) / epsilon)
         if not (np.isfinite(logs).all() and (np.diff(logs) < 0).all()):
-            return Estimate(times.mean(), np.ptp(times) / 2) if logs[0] > 0 >= logs[-1] else Estimate(math.nan)
+            return (
+                Estimate(times.mean(), np.ptp(times) / 2)
+                if logs[0] > 0 >= logs[-1]
+                else Estimate(math.nan)
+            )
     cubic, *squares = (
         float(Polynomial.fit(logs[part], times[part], len(logs[part]) - 1)(0))
         for part in (slice(4), slice(3), slice(1, 4))
@@ -107,5 +111,7 @@ def _crossing(times: Array, values: list[Estimate], epsilon: float) -> Estimate:
     if values[0].error is None:
         return Estimate(cubic)
     doubt = 2 * max((value.error or 0.0) / value for value in values)
-    error = max(abs(cubic - other) for other in squares) + doubt * np.max(np.diff(times) / -np.diff(logs))
+    error = max(abs(cubic - other) for other in squares) + doubt * np.max(
+        np.diff(times) / -np.diff(logs)
+    )
     return Estimate(cubic, error)

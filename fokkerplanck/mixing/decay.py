@@ -96,7 +96,9 @@ def convergence(
         known = {**dict(zip(durations.tolist(), measured, strict=True)), 0.0: initial[name]}
         scale = float(np.nan_to_num(poincare.safe, nan=durations.max() or 1.0))
         true = course.mixing_time(measure, epsilon, known, scale) if epsilon else None
-        decays.append(_decay(name, initial[name], measured, promises[name], durations, epsilon, true))
+        decays.append(
+            _decay(name, initial[name], measured, promises[name], durations, epsilon, true)
+        )
 
     def information(p: Density, q: Density) -> Estimate:
         return dissipation(p.profile, q.profile, problem.dynamics, None)

@@ -58,7 +58,9 @@ class Concentration(Tabular):
 
     def tables(self) -> Sequence[Table]:
         rows = list(zip(self.deviations, self.tail, *self._bounds.values(), strict=True))
-        return [Table(["ε", "π(f ≥ E f + ε)", *self._bounds], rows, f"E f = {self.mean!r}", self.notes)]
+        return [
+            Table(["ε", "π(f ≥ E f + ε)", *self._bounds], rows, f"E f = {self.mean!r}", self.notes)
+        ]
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The tail against ε, with its bounds dashed."""
@@ -141,7 +143,9 @@ def _tail(law: Profile, function: PointFunction, mean: Estimate, size: float) ->
         return found
     # The level is known no better than the mean. A wide step shows the slope above the noise.
     step = max(mean.error, 1e-3 * size)
-    return Estimate(found, found.error + 2 * abs(beyond(mean + size - step) - found) * mean.error / step)
+    return Estimate(
+        found, found.error + 2 * abs(beyond(mean + size - step) - found) * mean.error / step
+    )
 
 
 def _require_lipschitz(function: PointFunction, problem: Problem, law: Profile) -> None:
@@ -149,7 +153,9 @@ def _require_lipschitz(function: PointFunction, problem: Problem, law: Profile) 
     nodes, count = [], {1: 4000, 2: 200}.get(law.grid.dimension, 30)
     limits = np.array(problem.box.bounds)
     for axis, ends in zip(law.grid.axes, limits, strict=True):
-        line = np.interp((np.arange(count) + 0.4631) / count * axis.size, range(axis.size + 1), axis.edges)
+        line = np.interp(
+            (np.arange(count) + 0.4631) / count * axis.size, range(axis.size + 1), axis.edges
+        )
         reach = np.ptp(axis.edges) * np.geomspace(0.01, 30, count // 6)
         line = np.concatenate([axis.edges[0] - reach[::-1], line, axis.edges[-1] + reach])
         nodes.append(line[(line > ends[0]) & (line < ends[1])])

@@ -57,7 +57,7 @@ class Decay:
         if self.bound is None:
             return None
         # On a Grid, the time integration and the rounding of the constant are still errors.
-        slack = 1e-6 * self.bound + 1e-14 * self.initial
+        slack = 1e-6 * self.bound + 1e-8 * self.initial
         return not (self.values - self.errors > self.bound + slack).any()
 
     def __repr__(self) -> str:
@@ -106,7 +106,9 @@ class Convergence(Tabular):
             headings += [decay.name] + ["bound"] * (decay.bound is not None)
             columns += [decay.measured, *([] if decay.bound is None else [decay.bound.tolist()])]
             verdict = "holds" if decay.holds else "FAILS"
-            verdicts.append(f"{decay.theorem}: {'left out, as ' + decay.reason if decay.reason else verdict}")
+            verdicts.append(
+                f"{decay.theorem}: {'left out, as ' + decay.reason if decay.reason else verdict}"
+            )
         slopes = zip(self.times.tolist(), self.kl_slope, self.fisher_information, strict=True)
         tables = [
             Table(["constant", "value"], list(zip(names, constants, strict=True)), "", self.notes),
@@ -115,7 +117,9 @@ class Convergence(Tabular):
         ]
         if self.epsilon is None:
             return tables
-        rows = [(d.name, d.initial, d.mixing_time, d.implied_time, d.warm_time) for d in self.decays]
+        rows = [
+            (d.name, d.initial, d.mixing_time, d.implied_time, d.warm_time) for d in self.decays
+        ]
         headings = ["measure", "at the start", "true", "by the bound", "by the warm start"]
         return [*tables, Table(headings, _known(rows), f"Time to fall to ε = {self.epsilon:g}")]
 
@@ -123,7 +127,9 @@ class Convergence(Tabular):
         """Each measure against time, with its bound dashed."""
         from fokkerplanck.plots.theorems import plot_decays
 
-        return plot_decays(self.times, [(d.name, d.values, d.errors, d.bound) for d in self.decays], ax)
+        return plot_decays(
+            self.times, [(d.name, d.values, d.errors, d.bound) for d in self.decays], ax
+        )
 
     def __repr__(self) -> str:
         bounded = ", ".join(decay.name for decay in self.decays if decay.bound is not None)

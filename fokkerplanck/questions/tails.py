@@ -34,7 +34,7 @@ from fokkerplanck.results.profile import Profile, Reweighted, remap
 from fokkerplanck.results.quadrature import integrals_between
 from fokkerplanck.results.resolving import FLOOR, WORK, OnCells, Resolvable, Solution
 from fokkerplanck.results.snapshots import Witness, snapshot
-from grids import BASE_LEVEL, Array, Box, GradedAxis, Grid
+from grids import BASE_LEVEL, Array, Box, GradedAxis, Grid, Layout
 
 _IMPLICIT = {1: 4, 2: 30}  # the cost of an implicit step, in explicit ones
 _GREAT_BARRIER = 200.0  # in units of the noise
@@ -187,7 +187,7 @@ class RunOrigin(Origin):
     seed: Seed | None
     t0: float
     duration: float
-    _explicit: dict[tuple[object, ...], bool] = field(default_factory=dict, init=False)
+    _explicit: dict[Layout | None, bool] = field(default_factory=dict, init=False)
 
     @property
     def depth(self) -> int:
@@ -284,15 +284,13 @@ class RunOrigin(Origin):
     def _advance(self, generator: Generator, rows: Array) -> tuple[Array, float]:
         """Rows of masses after the duration, and the work. The source feeds the first row."""
         grid, chain = generator.grid, generator.chain
-        axis = grid.axes[0]
+        axis = grid.axes[0] if self.found else None
         count = axis.level**2 if isinstance(axis, GradedAxis) else 100_000
         jumps = float(-chain.bands[0].min()) * self.duration
         cost = count * _IMPLICIT.get(grid.dimension, math.inf)
         # One method for all levels: implicit steps put their own error into the series in h².
         explicit = jumps < cost or (not self.found and jumps * grid.size < WORK)
-        explicit = self._explicit.setdefault(
-            tuple(getattr(a, "grading", 0) for a in grid.axes), explicit
-        )
+        explicit = self._explicit.setdefault(Layout.of(grid) if self.found else None, explicit)
         work = (jumps if explicit else cost) * (grid.size + _OVERHEAD / (1 if explicit else 4))
         if work > 2 * WORK:
             raise AccuracyError(
@@ -356,10 +354,9 @@ def _balanced(generator: Generator) -> tuple[Array, float]:
     to which a fixed rule would pass its error undamped.
     """
     logs, dynamics, grid = generator.log_masses, generator.landscape.dynamics, generator.grid
-    axis, rounding = grid.axes[0], 1e-15 * (1 + abs(float(logs.max())))
-    if grid.dimension > 1 or not (
-        isinstance(dynamics, ItoDynamics) and isinstance(axis, GradedAxis)
-    ):
+    axis = grid.axes[0] if grid.dimension == 1 else None
+    rounding = 1e-15 * (1 + abs(float(logs.max())))
+    if not (isinstance(dynamics, ItoDynamics) and isinstance(axis, GradedAxis)):
         return logs, rounding
     rims = np.minimum(np.maximum.accumulate(logs), np.maximum.accumulate(logs[::-1])[::-1])
     if (rims - logs).max() < _GREAT_BARRIER:

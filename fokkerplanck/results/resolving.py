@@ -245,7 +245,7 @@ class Resolvable(ABC):
 
         def solve(grid: Grid) -> Rung:
             solution, smooth, _ = weigh(grid)
-            doubts[0] = np.broadcast_to(solution.doubt, grid.shape)
+            doubts[0] = np.maximum(solution.doubt, solution.lost)
             return rung(smooth, grid)
 
         found = survey(spans, attempt, accuracy, [])
