@@ -154,13 +154,15 @@ def layers_round(grid: Grid, known: Array, count: int, degree: int) -> list[Any]
     """
     known = np.append(known.ravel(), False)  # the last entry stands for beyond the box
     directions, layers = list(itertools.product(range(grid.dimension), (-1, 1))), []
-    weights = np.array([[1, 0, 0], [2, -1, 0], [3, -3, 1]])[:, : degree + 1]
+    reaches = np.arange(1, degree + 2)
+    weights = np.array([[-((-1) ** k) * math.comb(n, k) for k in reaches] for n in reaches])
     front = np.flatnonzero(known)
     for _ in range(count):
         near = np.concatenate([beside(grid, front, a, step) for a, step in directions])
         front = np.unique(near[(near >= 0) & ~known[near]])
-        reaches = np.arange(1, degree + 2)[:, None]
-        lines = np.array([beside(grid, front, a, step * reaches) for a, step in directions])
+        lines = np.array(
+            [beside(grid, front, a, step * reaches[:, None]) for a, step in directions]
+        )
         lengths = known[lines].cumprod(axis=1).sum(axis=1)
         used = lengths == lengths.max(axis=0)
         side, row = np.nonzero(used)
@@ -191,11 +193,11 @@ def eroded(grid: Grid, known: Array, depths: Sequence[int]) -> Array:
     return found.reshape(grid.shape)
 
 
-def smoothly_continued(values: Array, grid: Grid, known: Array) -> Array:
-    """Values replaced by parabolas beyond the `known` cells, as far as interpolation reaches."""
+def smoothly_continued(values: Array, grid: Grid, known: Array, degree: int = 3) -> Array:
+    """Values replaced by polynomials beyond the `known` cells, as far as interpolation reaches."""
     if known.all():
         return values
-    layers = layers_round(grid, known, 4 * min(grid.dimension, 2), degree=2)
+    layers = layers_round(grid, known, 4 * grid.dimension + 2, degree)
     return continued(np.where(known.reshape(grid.shape), values, 0), layers)
 
 

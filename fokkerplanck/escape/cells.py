@@ -19,8 +19,7 @@ from fokkerplanck.escape.paths import Goal, Paths
 from fokkerplanck.escape.stopping import Stopped
 from fokkerplanck.linalg.chain import EPSILON
 from fokkerplanck.problem.dynamics import KramersDynamics
-from fokkerplanck.questions.covering import spans_for_equilibrium
-from fokkerplanck.questions.regions import windows
+from fokkerplanck.questions.regions import spans_for_law, unmirrored, windows
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.ladder import Refined, Resolution, first_level
 from fokkerplanck.refinement.spans import Span, joined
@@ -61,14 +60,15 @@ def fit_cells(
 ) -> Cells:
     """Cells for the answer in `region` and, if they are given, for the stationary `masses`."""
     solver, problem, accuracy = paths.solver, paths.problem, paths.solver.accuracy
+    wall = solver.problem.region
     free = paths.boundaries(goal, region).free
     # The stationary masses go on inside the sets, and need cells there too.
     whole = masses and not paths.noiseless.any()
-    solver.free = problem.region if whole else Region(lambda x: free(x) - 0.5, vanish=True)
+    solver.free = wall if whole else Region(lambda x: free(x) - 0.5, vanish=True)
     trials = _Trials(paths, goal, region, floor, masses)
     spans = [] if solver.resolution else paths.prospect.spans(region, solver.depth)
-    if masses and spans and paths.prospect.hull is None:
-        wells = spans_for_equilibrium(problem, solver.depth + 2, every=True)
+    if masses and spans:
+        wells = spans_for_law(problem, solver.depth + 2)
         for span, well in zip(spans, wells, strict=True):
             span.cover(*well.ends)
             span.measured = joined(span.measured, well.measured)
@@ -84,14 +84,18 @@ def fit_cells(
         found = solver.survey(lambda: spans, trials)
         if _ends(found.layout) != _ends(layout):
             outline = Outline.of(problem, paths.sets, found.layout)
-        layout = replace(found.layout, region=problem.region)
+        layout = replace(found.layout, region=wall)
         if solver.resolution or paths.mirrored or _on_faces(outline, layout):
             break
-    layout = layout if solver.resolution else _crowded(paths, layout, outline, spans)
+    layout = (
+        layout
+        if solver.resolution
+        else _crowded(paths, unmirrored(layout, outline.free), outline, spans)
+    )
     scheme = solver.scheme(layout.grid(first_level(region.dimension)))
-    if paths.sets and scheme.powers[0] == 2:
+    if paths.stops and scheme.powers[0] == 2:
         flat = outline.flat and _on_faces(outline, layout) and not any(outline.corners)
-        smooth = flat and not problem.inside and not any(scheme.noiseless)
+        smooth = flat and not wall and not any(scheme.noiseless)
         scheme = replace(scheme, powers=(2, 3, 4, 5) if smooth else (2,))
     if any(scheme.noiseless) and region.dimension == 2:
         accuracy = replace(accuracy, comfort=_NOISELESS_CELLS[0], limit=_NOISELESS_CELLS[1])
@@ -140,7 +144,7 @@ class _Trials:
     def __call__(self, grid: Grid) -> Trial:
         paths, goal, d = self.paths, self.goal, grid.dimension
         grid = Grid.from_axes(grid.axes)
-        grid = paths.problem.region.cut(grid) if paths.problem.region else grid
+        grid = wall.cut(grid) if (wall := paths.solver.problem.region) else grid
         generator = paths.generator(grid)
         cuts = paths.cut_rates(generator)
         out = sum(cuts.values(), np.zeros(grid.size))

@@ -11,11 +11,12 @@ import numpy as np
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.escape.cells import fit_cells
 from fokkerplanck.escape.paths import Goal, Paths
-from fokkerplanck.questions.bounded import BoundedField, LargestWithin
+from fokkerplanck.escape.stopping import Stopped
+from fokkerplanck.questions.bounded import BoundedField
 from fokkerplanck.questions.regions import region_round
+from fokkerplanck.questions.within import LargestWithin
 from fokkerplanck.refinement.ladder import Refined, Rung, refine
 from fokkerplanck.refinement.survey import EscapeError
-from fokkerplanck.results.profile import subdivided
 from grids import Array, Box, Grid, Mesh
 from grids.regions import continued, layers_round, smoothly_continued
 
@@ -32,24 +33,18 @@ def solve_field(paths: Paths, goal: Goal, estimate_error: bool = False) -> Bound
         values = continued(
             values * stopped.spread(1.0), layers_round(grid, stopped.free | stopped.trapped, 2, 1)
         )
-    field = _field(paths, goal, paths.region, grid, values, None, scale=scale)
-    if not estimate_error:
-        return field
-    truth = solve_field(paths.on_box(), goal)
-    points = grid.nodes if isinstance(grid, Mesh) else subdivided(grid, truth.grid).points
-    gaps = np.abs(field.held(*points) - truth.held(*points))
-    distance = np.nanmax(gaps * truth.region.encloses(list(points)))
-    return replace(
-        field, error=1.1 * distance / truth.scale + (truth.error or 0), scale=truth.scale
-    )
+    field = _field(paths, goal, paths.region, stopped, values, None, scale=scale)
+    return field.measured_against(solve_field(paths.on_box(), goal)) if estimate_error else field
 
 
 def _field(
-    paths: Paths, goal: Goal, region: Box, grid: Grid, smooth: Array, error: Any, **more: Any
+    paths: Paths, goal: Goal, region: Box, stopped: Stopped, smooth: Array, error: Any, **more: Any
 ) -> BoundedField:
     limits = (0.0, 1.0 if goal.exit else np.inf)
     boundaries = paths.boundaries(goal, region)
-    return BoundedField.of(grid, smooth, boundaries, error, goal.label, limits, **more)
+    if goal.exit is None and stopped.trapped.any():
+        more["endless"] = stopped.trapped.reshape(stopped.grid.shape)
+    return BoundedField.of(stopped.grid, smooth, boundaries, error, goal.label, limits, **more)
 
 
 def _on_box(paths: Paths, goal: Goal, region: Box | None, floor: float) -> BoundedField:
@@ -67,11 +62,14 @@ def _on_box(paths: Paths, goal: Goal, region: Box | None, floor: float) -> Bound
             "confining drift, or a wall."
         ) from None
     accuracy, boundaries = cells.accuracy, paths.boundaries(goal, region)
-    norm = LargestWithin(floor, region, boundaries=boundaries, settle=accuracy.settle)
+    rough = any(cells.scheme.noiseless)
+    norm = LargestWithin(floor, region, boundaries=boundaries, settle=accuracy.settle, rough=rough)
+    finest: list[Stopped] = []
 
     def solve(grid: Grid) -> Rung:
         generator = paths.generator(grid, cells.scheme)
         values, error, stopped = paths.values(generator, goal, cells.tol, cells.open)
+        finest[:] = [stopped]
         smooth = smoothly_continued(values, grid, stopped.free | stopped.trapped)[None]
         return Rung(grid, smooth, unseen=error * float(norm.sizes(smooth, grid)[0]))
 
@@ -81,7 +79,7 @@ def _on_box(paths: Paths, goal: Goal, region: Box | None, floor: float) -> Bound
         scale = float(norm.scales(value, result.errors, accuracy)[0])
         error = float(norm.counted(value, result.errors)[0]) / scale
         more = {"resolution": cells.resolution(result), "doubtful": norm.doubtful(result)}
-        field = _field(paths, goal, region, value.grid, value.fields[0], error, scale=scale, **more)
+        field = _field(paths, goal, region, finest[0], value.fields[0], error, scale=scale, **more)
         return replace(field, beyond=partial(_beyond, paths, goal, field, []))
 
     return refine(

@@ -57,7 +57,7 @@ class Outline:
         free = domain & ~np.any(masks, axis=0)
         bounds = list(zip(sets, masks, strict=True))
         if (inside := Set.inside(problem)) and "edge" in problem.open_walls:
-            bounds.append((replace(inside, depth=lambda x: -inside.depth(x)), ~domain))
+            bounds.append((inside.complement("edge"), ~domain))
         faces, corners, needs, flat = [], [], [], True
         for a, x in enumerate(nodes):
             met = [_crossed(part, mask, free, nodes, a) for part, mask in bounds]
@@ -131,7 +131,7 @@ def _layers(problem: Problem, a: int, points: Array, inwards: Array, nodes: list
     if len(nodes) == 1:
         return points[a][lengths > 0], lengths[lengths > 0]
     # Along a curve, cells this small would be needed everywhere; the ladder sees such a layer.
-    return points[a][thin], np.maximum(lengths[thin], np.ptp(points[a]) / 24)
+    return points[a][thin], np.maximum(lengths[thin], np.ptp(points[a]) / 10)
 
 
 def _parts(mask: Array, nodes: list[Array]) -> list[list[Array]]:

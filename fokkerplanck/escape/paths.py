@@ -83,9 +83,16 @@ class Paths:
         if problem.source or walls != problem.walls:
             problem = problem.replace(source=None, walls=walls)
         self.question, self.problem, self.given = question, problem, sets
+        box = problem.box
+        self.sets = self.stops = tuple(Set.read(f, name, box) for name, f in sets.items())
+        inside = Set.inside(problem)
+        if inside and walls["edge"] == Absorbing() and isinstance(problem.domain, Box):
+            # As one more set, the wall gets a higher order, and any kind of noise.
+            self.stops += (inside.complement("edge"),)
+            plain = Box(dict(zip(box.names, box.bounds, strict=True)), periodic=box.periodic)
+            problem = problem.replace(domain=plain, walls={n: walls[n] for n in plain.wall_names})
         self.solver = _Stopping(problem, tol, resolution)
         self.solver.require_constant(question)
-        self.sets = tuple(Set.read(function, name, problem.box) for name, function in sets.items())
 
     @cached_property
     def prospect(self) -> Prospect:
@@ -106,7 +113,7 @@ class Paths:
 
     def on_box(self, tol: float | None = None) -> Paths:
         """The same question with the cells left to the library."""
-        return Paths(self.question, self.solver.on_box(), self.given, tol)
+        return Paths(self.question, self.problem.replace(domain=self.problem.box), self.given, tol)
 
     def boundaries(self, goal: Goal, region: Box) -> Boundaries:
         problem, box = self.problem, self.problem.box
@@ -120,16 +127,13 @@ class Paths:
         return self.solver.generator(grid, scheme or self.solver.scheme(grid))
 
     def stopped(self, generator: Generator, goal: Goal, open_cells: Array | None = None) -> Stopped:
-        stopped = stop(generator, self.sets, goal.reverse and goal.reverse(generator), open_cells)
+        stopped = stop(generator, self.stops, goal.reverse and goal.reverse(generator), open_cells)
         if self.solver.grid:
             check_masks(
                 self.sets, list(stopped.within.values()), f"the cells of {self.solver.grid}"
             )
-        if goal.exit is None and stopped.trapped.any():
-            raise ValueError(
-                f"{goal.label} is infinite: from part of the domain no path ever gets out. Keep "
-                "the domain to the part that reaches the exit."
-            )
+        if goal.exit is None and not stopped.free.any():
+            raise ValueError(f"{goal.label} is infinite: no path ever gets out")
         return stopped
 
     def cut_rates(self, generator: Generator) -> dict[tuple[int, int], Array]:

@@ -12,7 +12,7 @@ import numpy as np
 from fokkerplanck.escape.outline import Outline, across
 from fokkerplanck.questions.covering import mark_ends, reach
 from fokkerplanck.questions.regions import Outlook
-from fokkerplanck.questions.sets import Set
+from fokkerplanck.questions.sets import Set, hints_of
 from fokkerplanck.refinement.peaks import FAR
 from fokkerplanck.refinement.spans import Span, joined, spans_of
 from fokkerplanck.refinement.survey import fitted
@@ -76,10 +76,10 @@ class Prospect(Outlook):
     @cached_property
     def _islands(self) -> Array:
         """(k, d, 2): the bounds of the bounded parts of the sets, and of what they enclose."""
-        inside = Set.inside(self.problem)
-        found = inside.islands(self.hints, -1) if inside and self.hull is None else []
+        inside, hints = Set.inside(self.problem), hints_of(self.problem)
+        found = inside.islands(hints, -1) if inside and self.hull is None else []
         for part in self.sets:
-            found += part.islands(self.hints) or part.islands(self.hints, -1)
+            found += part.islands(hints) or part.islands(hints, -1)
         return np.reshape(found, (-1, self.problem.box.dimension, 2))
 
     @cached_property
@@ -110,6 +110,7 @@ class Prospect(Outlook):
         spans = spans_of(self.problem.box)
         for a, (span, well) in enumerate(zip(spans, self.wells, strict=True)):
             span.cover(*region.bounds[a], keep=True)
+            span.smooth = span.periodic  # uneven cells would put a seam where it wraps
             span.fixed = across(self._islands[:, a])
             span.measured = well.measured if well else span.measured
         return spans

@@ -7,9 +7,10 @@ constant coefficients. The rates stay non-negative, and the error at the boundar
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -22,7 +23,7 @@ from fokkerplanck.linalg.green import green
 from fokkerplanck.linalg.resolvent import Solve
 from fokkerplanck.questions.crossings import Moves
 from fokkerplanck.questions.sets import Set
-from grids import Array, CutGrid, Grid, Mesh
+from grids import Array, Grid, Mesh
 from grids.regions import beside
 
 _NEAREST = 1e-6  # of a jump: a boundary is taken to be at least this far from a centre
@@ -70,10 +71,7 @@ class Stopped:
 
 
 def stop(
-    generator: Generator,
-    sets: Sequence[Set],
-    rates: Any = None,
-    open_cells: Array | None = None,
+    generator: Generator, sets: Sequence[Set], rates: Any = None, open_cells: Array | None = None
 ) -> Stopped:
     """Stop the chain of `generator` or, given the `rates` of its time reversal, that one.
 
@@ -81,27 +79,27 @@ def stop(
     """
     grid, chain, forward = generator.grid, generator.chain, rates is None
     rates = (chain.rates() if forward else rates).tocsr()
-    alive = grid.alive.ravel() if isinstance(grid, CutGrid) else np.ones(grid.size, dtype=bool)
-    within = {
-        s.name: np.broadcast_to(s.holds(grid.points), grid.shape).ravel() & alive for s in sets
-    }
-    free = alive & ~np.any(list(within.values()), axis=0)
+    alive = grid.volumes > 0
+    within = {part.name: (part.holds(grid.points) & alive).ravel() for part in sets}
+    free = alive.ravel() & ~np.any(list(within.values()), axis=0)
     exits = dict(zip(generator.sinks, chain.exits.toarray(), strict=True)) if chain.sinks else {}
-    changes, entries = {}, rates.tocoo()
-    moves = Moves(grid, *(index.astype(np.intp) for index in entries.coords), entries.data)
-    for part in sets:
-        entering = moves.only(free[moves.origins] & within[part.name][moves.targets])
-        exits[part.name], changes[part.name] = _shortened(
-            generator, part, entering, rates, free, forward
-        )
+    changes = {}
+    if sets:
+        jumps = _Jumps.out_of(generator, rates, free, forward)
+        shares = np.array([jumps.way_into(grid, part, within[part.name]) for part in sets])
+        for k, (part, share) in enumerate(zip(sets, shares, strict=True)):
+            first = (shares.argmin(axis=0) == k) & (share < np.inf)
+            exits[part.name], changes[part.name] = jumps.shortened(first, share[first], grid.size)
+        for wall in generator.sinks:
+            exits[wall][jumps.here[(jumps.walls == wall) & (shares < np.inf).any(axis=0)]] = 0
     rates = sum(changes.values(), rates)[free][:, free]
     rates.setdiag(0)
     rates.eliminate_zeros()
-    ways_out = sum(map(np.abs, exits.values()), np.zeros(grid.size)) > 0
-    labels = connected_components(rates, directed=False)[1]
-    ending = np.isin(
-        labels, labels[(ways_out if open_cells is None else ways_out | open_cells)[free]]
+    ways_out = np.any(
+        [np.zeros(grid.size) if open_cells is None else open_cells, *exits.values()], axis=0
     )
+    labels = connected_components(rates, directed=False)[1]
+    ending = np.isin(labels, labels[ways_out[free]])
     trapped = free.copy()
     trapped[free] = ~ending
     free &= ~trapped
@@ -110,38 +108,91 @@ def stop(
     return Stopped(grid, free, rates, exits, within, trapped, changes)
 
 
-def _shortened(
-    generator: Generator, part: Set, moves: Moves, rates: Any, free: Array, forward: bool
-) -> tuple[Array, Any]:
-    """The rates into one set, and the change in the jumps between cells that goes with them."""
-    grid, here, there = generator.grid, moves.origins, moves.targets
-    if not here.size:
-        return np.zeros(grid.size), scipy.sparse.csr_array(rates.shape)
-    starts, steps = _places(grid, here), _displacements(grid, here, there)
-    share = np.maximum(part.way_to_boundary(starts, steps), _NEAREST)
-    carried, leaving = _without_noise(generator, here, steps if forward else -steps)
-    volumes = grid.volumes.ravel()
-    with np.errstate(all="ignore"):
-        rise = np.log(moves.rates * volumes[here] / (rates[there, here] * volumes[there]))
-    fitted = generator.landscape.dynamics.diagonal & ~carried & ~np.isnan(rise)
-    rise = np.where(fitted, rise, 0).clip(-200, 200)
-    behind = np.full_like(here, -1) if isinstance(grid, Mesh) else here
-    for a in () if isinstance(grid, Mesh) else range(grid.dimension):
-        behind = beside(grid, behind, a, -moves.steps(a))
-    curved = (behind >= 0) & free[behind] & ~carried
-    behind, longest = np.where(curved, behind, there), np.abs(steps).argmax(axis=0)
-    back = np.abs(_displacements(grid, here, behind) / np.where(steps, steps, np.inf))
-    back = back[longest, np.arange(len(here))].clip(0.3, 3)
-    near, far = share * _bend(-rise * share), back * _bend(rise * back)
-    weight = np.where(
-        curved, (_bend(-rise) + far) / (near + far), exprel(-rise) / exprel(-rise * share)
-    )
-    # Without noise, a path that is carried away from the boundary never feels it.
-    out = moves.rates * weight / share * ~leaving
-    turned = moves.rates * (weight - 1) / back * curved
-    entries = np.concatenate([turned, -turned - out, -moves.rates + out, moves.rates])
-    index = np.tile(here, 4), np.concatenate([behind, here, there, here])
-    return np.bincount(here, out, grid.size), scipy.sparse.csr_array((entries, index), rates.shape)
+class _Jumps(NamedTuple):
+    """The jumps that may meet a set: to a cell that is not free, or through one of the `walls`.
+
+    Attributes
+    ----------
+    behind, back
+        The free cell on the other side, or −1; and its distance, in lengths of the jump.
+    rise
+        The log of the ratio of the fluxes there and back.
+    felt
+        False where there is no noise, and the drift leads away.
+    """
+
+    here: Array
+    there: Array
+    walls: Array
+    steps: Array
+    rates: Array
+    behind: Array
+    back: Array
+    rise: Array
+    felt: Array
+
+    @classmethod
+    def out_of(cls, generator: Generator, rates: Any, free: Array, forward: bool) -> _Jumps:
+        grid, entries = generator.grid, rates.tocoo()
+        moves = Moves(grid, entries.row.astype(np.intp), entries.col.astype(np.intp), entries.data)
+        moves = moves.only(free[moves.origins] & ~free[moves.targets])
+        here, there, volumes = moves.origins, moves.targets, grid.volumes.ravel()
+        with np.errstate(all="ignore"):
+            rise = np.log(moves.rates * volumes[here] / (_at(rates, there, here) * volumes[there]))
+        behind = np.full_like(here, -1) if isinstance(grid, Mesh) else here
+        for a in () if isinstance(grid, Mesh) else range(grid.dimension):
+            behind = beside(grid, behind, a, -moves.steps(a))
+        walls, steps = np.full(len(here), ""), _displacements(grid, here, there)
+        parts = [(here, there, walls, steps, moves.rates, behind, rise)]
+        parts += [] if isinstance(grid, Mesh) else _through_walls(grid, rates, free)
+        here, there, walls, steps, out, behind, rise = (
+            np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)
+        )
+        carried, leaving = _without_noise(generator, here, steps if forward else -steps)
+        fitted = generator.landscape.dynamics.diagonal & ~carried & ~np.isnan(rise)
+        behind = np.where(free[behind] & ~carried, behind, -1)
+        back = np.abs(_displacements(grid, here, behind) / np.where(steps, steps, np.inf)).max(
+            axis=0
+        )
+        rise = np.where(fitted, rise, 0).clip(-200, 200)
+        return cls(here, there, walls, steps, out, behind, back.clip(0.3, 3), rise, ~leaving)
+
+    def way_into(self, grid: Grid, part: Set, within: Array) -> Array:
+        """The share of each jump after which it enters a set; inf if it does not."""
+        starts, reach = _places(grid, self.here), np.where(self.walls == "", 1, 0.5)
+        into = np.where(reach < 1, part.holds(starts + self.steps * reach), within[self.there])
+        shares = np.full(len(into), np.inf)
+        if into.any():
+            shares[into] = part.way_to_boundary(starts[:, into], (self.steps * reach)[:, into])
+        return np.asarray(np.maximum(shares * reach, _NEAREST))
+
+    def shortened(self, chosen: Array, share: Array, size: int) -> tuple[Array, Any]:
+        """The rates into a set that some jumps meet after `share`, and the change in the matrix."""
+        here, there, walls, _, rates, behind, back, rise, felt = (x[..., chosen] for x in self)
+        near, far = share * _bend(-rise * share), back * _bend(rise * back)
+        straight = exprel(-rise) / exprel(-rise * share)
+        weight = np.where(behind < 0, straight, (_bend(-rise) + far) / (near + far))
+        out, turned = rates * weight / share * felt, rates * (weight - 1) / back * (behind >= 0)
+        moved = (out - rates) * (walls == "")
+        entries = np.concatenate([turned, moved, rates * (walls == "") - turned - out])
+        index = np.tile(here, 3), np.concatenate([behind.clip(0), there, here])
+        return np.bincount(here, out, size), scipy.sparse.csr_array((entries, index), (size, size))
+
+
+def _through_walls(grid: Grid, rates: Any, free: Array) -> Iterator[tuple[Array, ...]]:
+    """Jumps to the mirror images of the last cells, since a set may begin just before a wall."""
+    cells = np.arange(grid.size).reshape(grid.shape)
+    for (a, axis), side in itertools.product(enumerate(grid.axes), (0, 1)):
+        here = cells.take(-side, a).ravel()
+        here = here[free[here] & (not axis.periodic and axis.size > 1)]
+        behind, steps = beside(grid, here, a, 1 - 2 * side), np.zeros((grid.dimension, len(here)))
+        steps[a] = 2 * (axis.edges[-side] - axis.centres[-side]) * (1 - 1e-9)
+        walls = np.full(len(here), axis.name + "-+"[side])
+        yield here, here, walls, steps, _at(rates, here, behind), behind, np.zeros(len(here))
+
+
+def _at(matrix: Any, rows: Array, columns: Array) -> Array:
+    return np.asarray(matrix[rows, columns]) if len(rows) else np.zeros(0)
 
 
 def _bend(z: Array) -> Array:

@@ -15,9 +15,10 @@ from fokkerplanck.escape.fields import solve_field
 from fokkerplanck.escape.paths import Goal, Paths
 from fokkerplanck.escape.reversal import Equilibrium
 from fokkerplanck.problem import Problem
-from fokkerplanck.questions.bounded import Boundaries, BoundedField, LargestWithin
+from fokkerplanck.questions.bounded import Boundaries, BoundedField, BoundedVectorField
 from fokkerplanck.questions.crossings import Moves
 from fokkerplanck.questions.stationary import explaining_escape
+from fokkerplanck.questions.within import LargestWithin
 from fokkerplanck.refinement.ladder import Refined, Resolution, Rung, refine
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import Field, VectorField
@@ -170,7 +171,7 @@ def reactive_current(
 
     def vector(grid: Grid, values: Array, error: float | None, **more: Any) -> VectorField:
         edges = Boundaries(problem, grid.box, paths.sets, dict.fromkeys(("a", "b", "edge"), 0.0))
-        return VectorField(
+        return BoundedVectorField(
             tuple(
                 BoundedField.of(grid, part, edges, error, f"reactive current along {name}", **more)
                 for name, part in zip(grid.names, values, strict=True)
@@ -183,7 +184,7 @@ def reactive_current(
     cells = _cells(equilibrium)
     whole = Box({g.name: (g.lower, g.upper) for g in cells.layout.gradings})
     edges, accuracy = Boundaries(problem, whole, paths.sets), cells.accuracy
-    norm = LargestWithin(0.0, joint=True, boundaries=edges, settle=accuracy.settle)
+    norm = LargestWithin(0.0, joint=True, boundaries=edges, settle=accuracy.settle, rough=True)
 
     def solve(grid: Grid) -> Rung:
         values, error = _current(equilibrium, grid, cells.scheme, accuracy.time / 30)

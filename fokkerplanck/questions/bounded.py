@@ -1,31 +1,27 @@
-"""Fields on a domain that curved walls or sets bound, and the norm of their errors.
-
-A solution may be singular at a point of such a boundary: at a corner, or where paths without noise
-graze it. No mass is there, and no cells would bring the largest error down. So the error is also
-measured away from the boundaries, and that counts where the two differ widely.
-"""
+"""Fields on a domain that curved walls or sets bound."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem
-from fokkerplanck.questions.largest import Largest, nodes_in
 from fokkerplanck.questions.sets import Set
-from fokkerplanck.refinement.accuracy import Accuracy
-from fokkerplanck.refinement.ladder import Refined, Rung
-from fokkerplanck.results.fields import Field, clipped, plain, read_points
-from grids import Array, Box, Grid, Mesh, lattice
-from grids.interpolation import interpolate, resample
+from fokkerplanck.results.fields import Field, VectorField, clipped, plain, read_points
+from fokkerplanck.results.profile import subdivided
+from grids import Array, Box, Grid, Mesh
+from grids.interpolation import interpolate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LAYER = 0.03  # of the region's width
-_SINGULAR = 10  # the largest error, over that away from the boundaries
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +81,9 @@ class BoundedField(Field):
     smooth
         The values, continued smoothly through the boundaries.
     doubtful
-        The cells round a singular point, whose error is beyond the tolerance.
+        The cells round a singular point, whose error is more than `error`.
+    endless
+        The cells in which the field is infinite.
     limits
         What the field is known to lie between.
     """
@@ -93,6 +91,7 @@ class BoundedField(Field):
     boundaries: Boundaries
     smooth: Array
     doubtful: Array | None = None
+    endless: Array | None = None
     limits: tuple[float, float] = (-np.inf, np.inf)
 
     @classmethod
@@ -107,7 +106,7 @@ class BoundedField(Field):
         **more: Any,
     ) -> BoundedField:
         known, given = boundaries.given(grid.points)
-        values = np.where(known, given, smooth.clip(*limits))
+        values = np.where(known & ~np.isnan(given), given, smooth.clip(*limits))
         more |= {"boundaries": boundaries, "smooth": smooth, "limits": limits}
         return cls(grid, values, boundaries.problem.box, error, boundaries.region, label, **more)
 
@@ -121,18 +120,22 @@ class BoundedField(Field):
             self._refuse_doubtful(rest)
         return plain(values)
 
+    def _in(self, cells: Array, points: list[Array]) -> Array:
+        if isinstance(self.grid, Mesh):
+            return np.asarray(self.grid.interpolate(1.0 * cells, points) > 0.5)
+        pairs = zip(self.grid.edges, points, strict=True)
+        return np.asarray(cells[tuple(np.searchsorted(edges[1:-1], x) for edges, x in pairs)])
+
     def _refuse_doubtful(self, points: list[Array]) -> None:
         if self.doubtful is None:
             return
-        pairs = zip(self.grid.edges, points, strict=True)
-        cells = tuple(np.searchsorted(edges[1:-1], x) for edges, x in pairs)
-        if (bad := self.doubtful[cells] & self.region.encloses(points)).any():
+        if (bad := self._in(self.doubtful, points) & self.region.encloses(points)).any():
             where = ", ".join(
                 f"{n}={x[bad][0]:g}" for n, x in zip(self.domain.names, points, strict=True)
             )
             raise AccuracyError(
-                f"({where}) is next to a point of the boundary at which {self.label} is singular, "
-                "and the tolerance is not met there. Use .held() for the value all the same."
+                f"({where}) is so near a corner or a curve of the boundary that {self.label} has "
+                "more than its stated error there. Use .held() for the value all the same."
             )
 
     @cached_property
@@ -152,72 +155,71 @@ class BoundedField(Field):
 
     def _held(self, points: list[Array]) -> Array:
         found = interpolate(*self._to_walls, clipped(points, self.grid.box), self.weighted)
+        found = found.clip(*self.limits)
+        if self.endless is not None:
+            found = np.where(self._in(self.endless, points), np.inf, found)
         known, values = self.boundaries.given(points)
-        return np.where(known, values, found.clip(*self.limits))
+        return np.where(known, values, found)
+
+    def measured_against(self, truth: Field) -> Self:
+        grid = self.grid
+        points = list(grid.nodes) if isinstance(grid, Mesh) else subdivided(grid, truth.grid).points
+        with np.errstate(invalid="ignore"):
+            gaps = np.abs(self.held(*points) - truth.held(*points)) * truth.region.encloses(points)
+        error = 1.1 * float(np.nanmax(gaps)) / truth.scale + (truth.error or 0)
+        return replace(self, error=error, scale=truth.scale)
+
+    def tabulated(self) -> Field:
+        """A plain `Field` of the values at the centres. Its error counts what they miss."""
+        table = Field(**{part.name: getattr(self, part.name) for part in fields(Field)})
+        if self.endless is not None:
+            raise ValueError(f"{self.label} is infinite in places, which a table cannot hold")
+        if self.error is None or isinstance(self.grid, Mesh):
+            return table
+        points = clipped(subdivided(self.grid, self.grid).points, self.region)
+        miss = float(np.nanmax(np.abs(table.held(*points) - self.held(*points))))
+        return replace(table, error=self.error + 1.5 * miss / (self.scale or 1))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self.tabulated().save(path)
+
+    def trusted_on(self, grid: Grid) -> Array:
+        values = np.where(self.region.encloses(grid.points), self.held(*grid.points), np.nan)
+        return (
+            values
+            if self.doubtful is None
+            else np.where(self._in(self.doubtful, grid.points), np.nan, values)
+        )
+
+    def drawn(self, *coordinates: Any) -> Array:
+        """The field as a picture needs it: finite everywhere."""
+        values = np.asarray(self.held(*coordinates))
+        return np.where(np.isfinite(values), values, values[np.isfinite(values)].min())
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        from fokkerplanck.plots.fields import plot_field
+
+        return self.outlined(plot_field(self.drawn, self.region, self.label, ax))
+
+    def outlined(self, ax: Axes) -> Axes:
+        from fokkerplanck.plots.boundaries import draw_boundaries
+
+        sets = [part.holds for part in self.boundaries.sets]
+        return draw_boundaries(ax, self.region, self.boundaries.problem.contains, sets)
 
 
-@dataclass(frozen=True, kw_only=True)
-class LargestWithin(Largest):
-    """`Largest` within `boundaries`. Errors come twice: all over, and then far from those."""
+@dataclass(frozen=True, eq=False, repr=False)
+class BoundedVectorField(VectorField):
+    """A `VectorField` whose components are each a `BoundedField`."""
 
-    boundaries: Boundaries
-    settle: float
-    _history: dict[int, Array] = field(default_factory=dict)
-    _singular: list[Array] = field(default_factory=list)
-    _nodes: dict[Grid, Any] = field(default_factory=dict)
+    components: tuple[BoundedField, ...]
 
-    def _both(self, fields: Array, grid: Grid) -> Array:
-        if grid not in self._nodes:
-            nodes = nodes_in(self.boundaries.region, grid)
-            for a, (axis, x) in enumerate(zip(grid.axes, nodes, strict=True)):
-                faces = axis.edges[list(axis.seams), None] + np.array([-1e-9, 1e-9]) * np.ptp(x)
-                nodes[a] = np.union1d(x, faces.clip(x[0], x[-1]))
-            shape, points = tuple(map(len, nodes)), lattice(nodes)
-            free, far = self.boundaries.free(points), self.boundaries.far(points)
-            self._nodes.clear()
-            self._nodes[grid] = nodes, np.broadcast_to(free, shape), np.broadcast_to(far, shape)
-        nodes, free, far = self._nodes[grid]
-        values = np.abs(resample(fields, grid, nodes))
-        masks = (free, far if far.any() else free)
-        sizes = np.array([values[:, mask].max(axis=1, initial=0) for mask in masks])
-        return np.asarray(sizes.max(axis=1, keepdims=True) + 0 * sizes if self.joint else sizes)
+    def held(self, *coordinates: Any) -> Array:
+        """The field, even next to a boundary, where it may have more than its stated error."""
+        return np.array([part.held(*coordinates) for part in self.components])
 
-    def sizes(self, fields: Array, grid: Grid) -> Array:
-        return np.asarray(self._both(fields, grid)[0])
+    def save(self, path: str | os.PathLike[str]) -> None:
+        VectorField(tuple(part.tabulated() for part in self.components)).save(path)
 
-    def field_sizes(self, fields: Array, value: Rung) -> Array:
-        return self._both(fields, value.grid).ravel()
-
-    def counted(self, value: Rung, errors: Array) -> Array:
-        """The one error of each field."""
-        whole, far = errors.reshape(2, -1)
-        allowed = self.settle * np.maximum(self.largest(value), self.floor)
-        # Where the solution is smooth, the error falls fourfold or more as the cells are halved.
-        self._history.setdefault(value.grid.size, whole)
-        earlier = list(self._history.values())[-3:]
-        stuck = (len(self._history) > 3) & (3 * whole > earlier[0])
-        self._singular[:] = [
-            stuck & (whole > np.maximum(allowed, _SINGULAR * far))
-            | (self._singular[0] if self._singular else False) & (whole > allowed)
-        ]
-        return np.where(self._singular[0], far, whole)
-
-    def score(self, value: Rung, errors: Array) -> float:
-        return super().score(value, self.counted(value, errors))
-
-    def scales(self, value: Rung, errors: Array, accuracy: Accuracy) -> Array:
-        return super().scales(value, self.counted(value, errors), accuracy)
-
-    def doubtful(self, result: Refined) -> Array | None:
-        """The cells that the error which counts leaves out, and that miss the tolerance."""
-        from scipy.ndimage import maximum_filter
-
-        value, whole = result.value, result.errors.reshape(2, -1)[0]
-        if (self.counted(value, result.errors) == whole).all():
-            return None
-        assert result.change.fields is not None
-        change = np.abs(result.change.fields) * self.boundaries.free(value.grid.points)
-        change = maximum_filter(change.max(axis=0), 5)
-        local = change * whole.max() / self.sizes(result.change.fields, value.grid).max()
-        allowed = self.settle * max(self.largest(value).max(), self.floor)
-        return np.asarray((local > allowed) & ~self.boundaries.far(value.grid.points))
+    def plot(self, ax: Axes | None = None) -> Axes:
+        return self.components[0].outlined(super().plot(ax))

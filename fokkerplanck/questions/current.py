@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fokkerplanck.discretisation.generator import Generator
 from fokkerplanck.discretisation.scheme import WIDTHS, Scheme
 from fokkerplanck.problem import Problem, check_problem
+from fokkerplanck.questions.bounded import Boundaries, BoundedField, BoundedVectorField
 from fokkerplanck.questions.covering import mark_ends
 from fokkerplanck.questions.crossings import face_flows
 from fokkerplanck.questions.largest import FLOOR, Largest
 from fokkerplanck.questions.seeds import Seed
 from fokkerplanck.questions.solver import Solver
+from fokkerplanck.questions.within import LargestWithin
 from fokkerplanck.refinement.ladder import Refined, Resolution, Rung, first_level, refine
 from fokkerplanck.refinement.spans import Span, spans_like
 from fokkerplanck.refinement.survey import Survey, Trial
 from fokkerplanck.results.density import Density
 from fokkerplanck.results.fields import Field, VectorField
-from fokkerplanck.results.profile import Profile
+from fokkerplanck.results.profile import Profile, whole_volumes
 from fokkerplanck.results.starts import check_start
-from grids import Array, GradedAxis, Grid, along
+from grids import Array, CutGrid, GradedAxis, Grid, Mesh, along
 from grids.interpolation import without_weight
+from grids.regions import eroded, smoothly_continued
 
 _ROUNDING = 1e-14  # of the flow out of a cell: a net flow below it cannot be told from zero
 
@@ -51,8 +54,8 @@ def current(problem: Problem, density: Density, *, tol: float | None = None) -> 
     if not isinstance(density, Density):
         raise TypeError(f"density must be a Density, such as run[-1]; got {density!r:.80}")
     check_start(density, check_problem(problem), "the density")
-    if problem.inside:
-        raise ValueError("current needs flat walls, and the domain has a curved one (inside=)")
+    if isinstance(problem.domain, Mesh) or isinstance(density.profile.grid, Mesh):
+        raise ValueError("current needs cells that line up along the axes: use a Box with inside=")
     profile = density.profile
     if profile.atom:
         raise ValueError("all the mass is at one point, so it has no current. Take a later time.")
@@ -64,7 +67,7 @@ def current(problem: Problem, density: Density, *, tol: float | None = None) -> 
     solver = Solver(problem, tol, times=[profile.time or 0.0])
     if solver.grid is None and profile.layout:
         return _on_box(solver, profile)
-    grid = solver.grid or profile.grid
+    grid = solver.grid or (problem.region.cut(profile.grid) if problem.region else profile.grid)
     masses = Seed(density, problem, solver.accuracy).plain_masses(grid)
     values = _at_centres(solver, grid, solver.scheme(grid), masses)
     return _vector(solver, profile, grid, values, None, float(np.abs(values).max()), None)
@@ -85,6 +88,11 @@ def _on_box(solver: Solver, profile: Profile) -> VectorField:
         joint=True,
         weighted=coarse.dimension > 1,
     )
+    if solver.problem.inside:
+        walls = Boundaries(solver.problem, coarse.box)
+        norm = LargestWithin(
+            norm.floor, joint=True, boundaries=walls, settle=accuracy.settle, rough=True
+        )
     net = [1.0]  # the share of the one-way flux that the current was on the last grid
 
     def solve(grid: Grid) -> Rung:
@@ -103,16 +111,18 @@ def _on_box(solver: Solver, profile: Profile) -> VectorField:
 
     def cut(value: Rung) -> Array:
         assert value.fields is not None
-        beyond = _near_cuts(without_weight(value.fields, value.grid), value.grid, solver.problem)
-        return 4 * beyond + 10 * found.leak * norm.largest(value)
+        within = value.fields * (value.grid.volumes > 0)
+        beyond = _near_cuts(without_weight(within, value.grid), value.grid, solver.problem)
+        return np.asarray(4 * beyond + 10 * found.leak * norm.largest(value).max())
 
     def finish(result: Refined) -> VectorField:
         assert result.value.fields is not None
         scale = float(norm.scales(result.value, result.errors, accuracy).max())
-        error = float(result.errors.max()) / scale
+        error = float(norm.counted(result.value, result.errors).max()) / scale
         resolution = Resolution(found.layout, result.levels, found.clear)
         grid, values = result.value.grid, result.value.fields
-        return _vector(solver, profile, grid, values, error, scale, resolution)
+        doubtful = norm.doubtful(result) if isinstance(norm, LargestWithin) else None
+        return _vector(solver, profile, grid, values, error, scale, resolution, doubtful)
 
     return refine(
         solve,
@@ -162,7 +172,11 @@ def _at_centres(solver: Solver, grid: Grid, scheme: Scheme, masses: Array) -> Ar
                 # What is put back at a point flows out from there to the cells that share it.
                 law = generator.chain.returns[generator.sinks.index(name)]
                 flows = flows + np.sign(axis.centres - seed.point[0]) * law * drained[name] / 2
-        components.append(flows * along(axis.volumes, a, grid.dimension) / grid.volumes)
+        components.append(flows * along(axis.volumes, a, grid.dimension) / whole_volumes(grid))
+    if isinstance(grid, CutGrid):
+        # The faces of a cut cell do not show its flux, so that is continued from inside.
+        whole = eroded(grid, grid.alive, [1] * grid.dimension)
+        return smoothly_continued(np.array(components), grid, whole, degree=2)
     return np.array(components)
 
 
@@ -228,11 +242,19 @@ def _vector(
     error: float | None,
     scale: float,
     resolution: Resolution | None,
+    doubtful: Array | None = None,
 ) -> VectorField:
-    box = solver.problem.box
-    first = Field(grid, values[0], box, error, grid.box, "", profile.time, resolution, scale=scale)
-    first = replace(first, beyond=lambda x: np.zeros(len(x[0])), weighted=grid.dimension > 1)
-    pairs = zip(box.names, values, strict=True)
-    return VectorField(
-        tuple(replace(first, values=v, label=f"current along {n}") for n, v in pairs)
+    problem, labels = solver.problem, [f"current along {name}" for name in grid.names]
+    more: dict[str, Any] = {"time": profile.time, "resolution": resolution, "scale": scale}
+    more |= {"beyond": lambda x: np.zeros(len(x[0])), "weighted": grid.dimension > 1}
+    pairs = zip(values, labels, strict=True)
+    if not problem.inside:
+        parts = (Field(grid, v, problem.box, error, grid.box, name, **more) for v, name in pairs)
+        return VectorField(tuple(parts))
+    walls = Boundaries(problem, grid.box, values={"edge": 0.0})
+    return BoundedVectorField(
+        tuple(
+            BoundedField.of(grid, v, walls, error, name, doubtful=doubtful, **more)
+            for v, name in pairs
+        )
     )

@@ -11,18 +11,21 @@ import numpy as np
 
 from fokkerplanck.discretisation.scheme import Scheme
 from fokkerplanck.errors import AccuracyError
-from fokkerplanck.problem import Coefficient, Problem, check_problem, read_times
+from fokkerplanck.problem import Absorbing, Coefficient, Problem, check_problem, read_times
 from fokkerplanck.questions.averages import cell_averages, rough_cells
+from fokkerplanck.questions.bounded import Boundaries, BoundedField
 from fokkerplanck.questions.largest import FLOOR, Largest, nodes_in
-from fokkerplanck.questions.regions import Outlook, region_round, region_within, windows
+from fokkerplanck.questions.regions import Outlook, region_round, region_within, unmirrored, windows
 from fokkerplanck.questions.solver import Solver
+from fokkerplanck.questions.within import LargestWithin
 from fokkerplanck.refinement.features import Probe
 from fokkerplanck.refinement.ladder import MAX_VALUES, Refined, Resolution, Rung, refine
 from fokkerplanck.refinement.spans import Span
 from fokkerplanck.refinement.survey import EscapeError, Trial
 from fokkerplanck.results.fields import Field, Fields
-from grids import Array, Box, Grid, lattice
+from grids import Array, Box, CutGrid, Grid, lattice
 from grids.interpolation import resample
+from grids.regions import smoothly_continued
 
 _ONE_SIGN_FLOOR = 1e-5  # nothing cancels in the mean of such an f, but rounding remains
 _GROWTH = 1e24  # of f from the region to the end of the cells
@@ -105,8 +108,28 @@ class _Run:
         self.further: dict[int, Field] = {}
 
     def f(self, points: Sequence[Array], checked: bool = True) -> Array:
-        values = self.function(points, self.times[0], checked=checked)
-        return np.broadcast_to(values, np.broadcast_shapes(*(np.shape(x) for x in points)))
+        problem, shape = self.solver.problem, np.broadcast_shapes(*map(np.shape, points))
+        values = self.function(points, self.times[0], checked=checked and not problem.inside)
+        values = np.broadcast_to(values, shape)
+        if problem.inside and (bad := ~np.isfinite(values)).any():
+            # Beyond a curved wall, f need not be defined.
+            if checked and (wrong := bad & problem.contains(points)).any():
+                self.function([np.broadcast_to(x, shape)[wrong] for x in points], self.times[0])
+            return np.where(bad, 0.0, values)
+        return values
+
+    def boundaries(self, region: Box) -> Boundaries | None:
+        """The curved wall, if there is one."""
+        problem = self.solver.problem
+        zero = {name: 0.0 for name, wall in problem.walls.items() if wall == Absorbing()}
+        return Boundaries(problem, region, values=zero) if problem.inside else None
+
+    def field(
+        self, grid: Grid, values: Array, error: float | None, region: Box, **more: Any
+    ) -> Field:
+        if boundaries := self.boundaries(region):
+            return BoundedField.of(grid, values, boundaries, error, "E f", **more)
+        return Field(grid, values, self.solver.problem.box, error, region, "E f", **more)
 
     def carry(
         self, grid: Grid, scheme: Scheme, values: Array, tol: float, **options: Any
@@ -140,8 +163,8 @@ class _Run:
         solver.examine(grid, self.t0, self.durations[-1])
         found = self.carry(grid, solver.scheme(grid), self.f(grid.points), solver.grid_tol)[0]
         fields = [
-            Field(grid, values, grid.box, None, grid.box, "E f", t, scale=np.abs(values).max())
-            for values, t in zip(found, self.times.tolist(), strict=True)
+            self.field(grid, values, None, grid.box, time=t, scale=np.abs(values).max())
+            for values, t in zip(grid.extend(found), self.times.tolist(), strict=True)
         ]
         if not estimate_error:
             return fields
@@ -191,9 +214,13 @@ class _Region:
         count = {1: 512, 2: 48}.get(region.dimension, 12)
         nodes = [np.linspace(*pair, 2 * count + 1)[1::2] for pair in region.bounds]
         values = run.f(lattice(nodes))
+        values = values * self.solver.problem.contains(lattice(nodes))
         self.size = max(float(np.abs(values).max()), floor) or 1.0
         cancels = values.min() < 0 < values.max()
         self.norm = Largest(max(floor, self.size * (FLOOR if cancels else _ONE_SIGN_FLOOR)), region)
+        if boundaries := run.boundaries(region):
+            settle = self.solver.accuracy.settle
+            self.norm = LargestWithin(self.norm.floor, region, boundaries=boundaries, settle=settle)
         self.shrinkage = 1.0  # the smallest field over f: errors in time are relative to f
         self.tight: dict[Any, Array] = {}  # the leaks of the cuts that were found to hold
 
@@ -208,6 +235,7 @@ class _Region:
             self._attempt,
             [Probe(run.outlook.f)],
         )
+        found = replace(found, layout=unmirrored(found.layout, run.outlook.hull))
         scheme, d = solver.scheme_for(found), self.region.dimension
         # In 1D every jump and kink of f is on a face. Elsewhere they may cross the cells.
         fine = found.layout.grid({1: 8, 2: 32, 3: 16}.get(d, 6))
@@ -216,32 +244,27 @@ class _Region:
         def solve(grid: Grid) -> Rung:
             terminal = cell_averages(run.f, grid) if averaged else run.f(grid.points)
             fields, errors = self._carry(grid, scheme, terminal, accuracy.time)
-            return Rung(grid, fields, unseen=errors)
+            if isinstance(grid, CutGrid):
+                fields = smoothly_continued(fields, grid, grid.alive, degree=2)
+            return Rung(grid, fields, unseen=np.tile(errors, self.norm.copies))
 
         def finish(result: Refined) -> list[Field]:
             assert result.value.fields is not None
             resolution = Resolution(found.layout, result.levels, found.clear, solver.swift)
             scales = self.norm.scales(result.value, result.errors, accuracy)
-            fields = []
-            for k, (values, scale) in enumerate(zip(result.value.fields, scales, strict=True)):
-                field = Field(
-                    result.value.grid,
-                    values,
-                    solver.problem.box,
-                    float(result.errors[k] / scale),
-                    self.region,
-                    "E f",
-                    float(run.times[k]),
-                    resolution,
-                    scale=float(scale),
-                )
+            errors, fields = self.norm.counted(result.value, result.errors) / scales, []
+            more: dict[str, Any] = {"resolution": resolution}
+            if isinstance(self.norm, LargestWithin):
+                more["doubtful"] = self.norm.doubtful(result)
+            for k, values in enumerate(result.value.fields):
+                more |= {"time": float(run.times[k]), "scale": float(scales[k])}
+                field = run.field(result.value.grid, values, float(errors[k]), self.region, **more)
                 fields.append(replace(field, beyond=partial(run.beyond, k, field)))
             return fields
 
         def cut(value: Rung) -> Array:
-            return (2 * _SLACK * found.leak + 1e-13) * np.maximum(
-                self.norm.largest(value), self.norm.floor
-            )
+            sizes = np.maximum(self.norm.largest(value), self.norm.floor)
+            return np.tile((2 * _SLACK * found.leak + 1e-13) * sizes, self.norm.copies)
 
         try:
             return refine(
@@ -262,6 +285,7 @@ class _Region:
         self, grid: Grid, scheme: Scheme, values: Array, tol: float, open_cuts: bool = False
     ) -> tuple[Array, Array]:
         """The expectations of `values`, and the error in time of each within the region."""
+        values = values * (grid.volumes > 0)
         run, sizes = self.run, np.abs(values).ravel()
         # Far from the region f may be huge, and an error in proportion to that would swamp it.
         weights = 1 / (sizes + self.size) if sizes.max() > 30 * self.size else None

@@ -26,6 +26,7 @@ class Largest(Norm):
     region: Box | None = None
     joint: bool = False
     weighted: bool = False
+    copies = 1  # how many errors each field has
 
     def sizes(self, fields: Array, grid: Grid) -> Array:
         if self.region:
@@ -46,12 +47,17 @@ class Largest(Norm):
             return np.asarray(np.abs(value.numbers))
         return self.sizes(value.fields, value.grid)
 
+    def counted(self, value: Rung, errors: Array) -> Array:
+        """The one error of each field."""
+        return errors
+
     def score(self, value: Rung, errors: Array) -> float:
+        errors = self.counted(value, errors)
         return float((errors / np.maximum(self.largest(value), max(self.floor, 1e-300))).max())
 
     def scales(self, value: Rung, errors: Array, accuracy: Accuracy) -> Array:
         """What errors are reported against: the floor only if the field itself is too small."""
-        largest = np.maximum(self.largest(value), 1e-300)
+        largest, errors = np.maximum(self.largest(value), 1e-300), self.counted(value, errors)
         return np.where(
             errors <= accuracy.settle * largest, largest, np.maximum(largest, self.floor)
         )

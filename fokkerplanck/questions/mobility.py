@@ -18,9 +18,9 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.chain import Chain
 from fokkerplanck.linalg.resolvent import factorable, resolvent
 from fokkerplanck.problem import Problem, check_problem
-from fokkerplanck.questions.covering import spans_for_equilibrium
 from fokkerplanck.questions.crossings import Moves
 from fokkerplanck.questions.largest import FLOOR
+from fokkerplanck.questions.regions import spans_for_law
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.questions.stationary import explaining_escape, gibbs_law, require_equilibrium
 from fokkerplanck.questions.tails import stationary_masses
@@ -134,9 +134,7 @@ class _Question:
             rows = np.array([walk.masses, shares / max(shares.sum(), 1e-300)])
             return Trial(rows[:1].reshape(1, *grid.shape), reach=rows.reshape(2, *grid.shape))
 
-        found = solver.survey(
-            lambda: spans_for_equilibrium(solver.problem, solver.depth + 2, every=True), attempt
-        )
+        found = solver.survey(lambda: spans_for_law(solver.problem, solver.depth + 2), attempt)
         if not self.spread and gibbs_law(solver.problem):
             return Estimate(0.0, 0.0)
         scheme, floor = solver.scheme_for(found), 0.0
@@ -233,8 +231,10 @@ class _Walk:
         if chain.dimension > 2 or not factorable(chain):
             return _iterated(chain, excess, tol)
         # An exit from the heaviest cell makes L invertible, and χ is zero there.
-        pin = ([chain.radius], ([0], [int(self.masses.argmax())]))
-        exits = scipy.sparse.csr_array(pin, (1, chain.size))
+        # So it is in the cells beyond a curved wall, which have no rates.
+        pins = chain.paces == 0
+        pins[self.masses.argmax()] = True
+        exits = scipy.sparse.csr_array(chain.radius * pins[None])
         pinned = replace(chain, bands=chain.bands.copy(), exits=exits)
         rounding = 0.0 if _keeps_digits(chain) else np.inf
         return resolvent(pinned, 1e-150 * chain.radius, rounding, backward=True)[0](excess)[None]
@@ -242,7 +242,7 @@ class _Walk:
 
 def _iterated(chain: Chain, excess: Array, tol: float) -> Array:
     """The corrector to a loose and then a tight residual, where factors would be too large."""
-    paces = -chain.bands[0]
+    paces = np.where(chain.bands[0], -chain.bands[0], np.inf)
     matrix = scipy.sparse.diags_array(-1 / paces) @ chain.backward.sparse().tocsr()
     found = [np.zeros(chain.size)]
     for residual in (min(tol, 1e-7), min(tol, 1e-7) / 1000):

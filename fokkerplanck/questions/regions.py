@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem
 from fokkerplanck.questions.covering import mark_ends, reach, spans_for_equilibrium
-from fokkerplanck.questions.sets import Set
+from fokkerplanck.questions.sets import hull_inside
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.questions.tails import stationary_masses
 from fokkerplanck.refinement.features import Probe, add_features
@@ -62,16 +62,8 @@ class Outlook:
         return Box(dict(zip(box.names, bounds, strict=True)))
 
     @cached_property
-    def hints(self) -> list[Array]:
-        return [
-            np.array(self.problem.breaks.get(name, ()), float) for name in self.problem.box.names
-        ]
-
-    @cached_property
     def hull(self) -> Array | None:
-        """The bounds of a domain that a curved wall encloses."""
-        inside = Set.inside(self.problem)
-        return inside and inside.hull(self.hints)
+        return hull_inside(self.problem)
 
     def spans(self, region: Box, depth: float) -> list[Span]:
         """Out to where paths from `region` get with a chance of e^−depth."""
@@ -79,6 +71,10 @@ class Outlook:
         middle = np.clip(self._anchor, *np.transpose(region.bounds))
         for a, (span, (low, high)) in enumerate(zip(spans, region.bounds, strict=True)):
             span.cover(low, high, keep=True)
+            if self.hull is not None:
+                span.cover(
+                    *self.hull[a] + np.ptp(self.hull[a]) * np.array([-0.01, 0.01]), keep=True
+                )
             for side, end in enumerate((low, high) if self.hull is None else ()):
                 start = np.where(np.arange(len(spans)) == a, end, middle)
                 ways = reach(self.problem, start, a, self.t0, self.last, depth)
@@ -226,6 +222,17 @@ class Outlook:
         return [x if b == a else np.full((1,) * x.ndim, y) for b, y in enumerate(through)]
 
 
+def spans_for_law(problem: Problem, depth: float) -> list[Span]:
+    """Round every well of the stationary law, or over all that a curved wall encloses."""
+    hull = hull_inside(problem)
+    if hull is None:
+        return spans_for_equilibrium(problem, depth, every=True)
+    spans = spans_of(problem.box)
+    for span, pair in zip(spans, hull, strict=True):
+        span.cover(*pair, keep=True)
+    return mark_ends(problem, spans, hull.mean(axis=1), 0.0)
+
+
 def region_within(region: Box, resolution: Resolution | None) -> Box:
     """The part of `region` that given cells cover."""
     if resolution is None:
@@ -251,6 +258,23 @@ def region_round(points: list[Array], field: Field) -> Box:
             min(x.max() + margin, (x.max() + upper) / 2),
         )
     return Box(bounds)
+
+
+def unmirrored(layout: Layout, bounds: Array | None) -> Layout:
+    """No mirror at the ends that lie beyond `bounds`, where values are merely continued."""
+    if bounds is None:
+        return layout
+    gradings = tuple(
+        replace(
+            g,
+            quiet=(
+                g.quiet[0] and low < g.lower + 1e-3 * g.span,
+                g.quiet[1] and high > g.upper - 1e-3 * g.span,
+            ),
+        )
+        for g, (low, high) in zip(layout.gradings, bounds.tolist(), strict=True)
+    )
+    return replace(layout, gradings=gradings)
 
 
 def windows(region: Box, grid: Grid) -> tuple[Array, Array]:

@@ -43,6 +43,10 @@ class Set:
         region = problem.region
         return region and cls("inside", problem.box, lambda x: region.depth(list(x)))
 
+    def complement(self, name: str) -> Set:
+        """All the other points, those of the boundary included."""
+        return Set(name, self.box, lambda x: np.finfo(float).tiny - self.depth(x))
+
     def holds(self, points: Points) -> Array:
         return np.asarray(self.depth(points) > 0)
 
@@ -75,20 +79,25 @@ class Set:
             found[rows] = _OFFSETS[after - 1] + shares * np.diff(_OFFSETS)[after - 1]
         return found
 
-    def islands(self, hints: Sequence[Array], sign: int = 1) -> list[Array]:
-        """The bounds (d, 2) of the set's bounded parts, of any size; with `sign` −1, its holes."""
+    def islands(self, hints: Sequence[Array], sign: int = 1, bands: bool = False) -> list[Array]:
+        """The bounds (d, 2) of the set's bounded parts, of any size; with `sign` −1, its holes.
+
+        With `bands`, a part may run the whole length of a finite axis.
+        """
         box, d = self.box, self.box.dimension
         peaks = find_peaks(bounded(lambda x: sign * self.depth(x), box), box, hints, False)
         found = []
         for place in peaks.places.T[peaks.heights > 0][:8] if peaks else ():
             ways = self.crossings(place, np.hstack([-np.eye(d), np.eye(d)])).reshape(2, d).T
+            if bands:
+                ways = np.minimum(ways, np.abs(np.array(box.bounds) - place[:, None]))
             if np.isfinite(ways).all() and (ways.sum(axis=1) > 1e-9 * np.abs(place)).all():
                 found.append(place[:, None] + ways * [-1, 1])
         return found
 
     def hull(self, hints: Sequence[Array]) -> Array | None:
         """Bounds (d, 2) that just hold the set, or None if it goes on without end."""
-        bounds, parts = np.array(self.box.bounds), self.islands(hints)
+        bounds, parts = np.array(self.box.bounds), self.islands(hints, bands=True)
         ends = (
             np.array([np.min(parts, axis=(0, 2)), np.max(parts, axis=(0, 2))]).T
             if parts
@@ -103,6 +112,16 @@ class Set:
             if ((found != ends) | (ends == bounds)).all():
                 return found
         return None
+
+
+def hints_of(problem: Problem) -> list[Array]:
+    return [np.array(problem.breaks.get(name, ()), float) for name in problem.box.names]
+
+
+def hull_inside(problem: Problem) -> Array | None:
+    """The bounds of a domain that a curved wall encloses."""
+    inside = Set.inside(problem)
+    return inside.hull(hints_of(problem)) if inside else None
 
 
 def hull_of(mask: Array, nodes: Sequence[Array]) -> Array:
