@@ -9,13 +9,13 @@ well seen through h(x) = x + x² has no such formula, and its law often has two 
 
 import matplotlib.pyplot as plt
 import numpy as np
-from scipy import stats
 
 import fokkerplanck as fp
 
 STEP, SIGMA, R = 0.05, 0.8, 0.6
 TIMES = STEP * np.arange(1, 1001)
-GRID, PRIOR = fp.Grid(x=(-4, 4, 400)), stats.norm(0, 0.5)
+GRID = fp.Grid(x=(-4, 4, 400))
+PRIOR = fp.Density(lambda x: np.exp(-2 * x**2), GRID)  # mean 0, variance 1/4
 
 
 def track(drift, sensor):
@@ -27,7 +27,7 @@ def track(drift, sensor):
     hidden = np.array(path[10::10])
     seen = sensor(hidden) + R * rng.standard_normal(len(TIMES))
 
-    law, laws, total = fp.Density(PRIOR, GRID), [], -len(TIMES) * np.log(R * np.sqrt(2 * np.pi))
+    law, laws, total = PRIOR, [], -len(TIMES) * np.log(R * np.sqrt(2 * np.pi))
     for time, y in zip(TIMES, seen, strict=True):
         forecast = fp.evolve(problem, law, time)[0]
         law, evidence = forecast.reweight(lambda x, y=y: -((y - sensor(x)) ** 2) / (2 * R**2))
@@ -38,14 +38,14 @@ def track(drift, sensor):
 
 def kalman(seen):
     """For μ = −x and h = x: the means and the log-likelihood."""
-    mean, variance, decay, rows = PRIOR.mean(), PRIOR.var(), np.exp(-STEP), []
+    mean, variance, decay, rows = 0.0, 0.25, np.exp(-STEP), []
     for y in seen:
         mean, variance = decay * mean, decay**2 * variance + SIGMA**2 * (1 - decay**2) / 2
         miss, spread = y - mean, variance + R**2
         mean, variance = mean + variance / spread * miss, variance * R**2 / spread
-        rows.append((mean, miss, np.sqrt(spread)))
-    means, misses, widths = np.transpose(rows)
-    return means, stats.norm.logpdf(misses, scale=widths).sum()
+        rows.append((mean, -(miss**2 / spread + np.log(2 * np.pi * spread)) / 2))
+    means, logs = np.transpose(rows)
+    return means, logs.sum()
 
 
 _, seen, laws, likelihood = track(lambda x: -x, lambda x: x)

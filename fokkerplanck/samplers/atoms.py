@@ -118,10 +118,10 @@ def read_target(law: Any) -> Density | Atoms:
     if isinstance(law, Density):
         if law.profile.atom:
             return Atoms([law.profile.atom])
-        law = law.on_lattice().normalized()
-        if law.grid.axes[0].curvature:
+        density = law.on_lattice().normalized()
+        if density.grid.axes[0].curvature:
             raise ValueError("this sampler needs Cartesian axes, and the density is on a radius")
-        return law
+        return density
     if not is_scipy_law(law):
         raise TypeError(
             f"law must be a Density, a continuous scipy.stats law, Atoms or Ising; got {law!r:.80}."

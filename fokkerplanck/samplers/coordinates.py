@@ -71,7 +71,7 @@ class Glauber:
         `Box`, `.lower` and `.upper` bound it, and `.error` is the distance between them.
         """
         law, gap, doubt = self.law, self.gap, self.gap.error or 0.0
-        if gap == 0:
+        if not gap:
             return _constant({"gap": math.inf}, math.inf, 0.0)
         found = {"gap": 1 / (2 * (gap + doubt))}
         if isinstance(law, Atoms) or not law.resolution:
@@ -162,4 +162,4 @@ def glauber(law: Any, *, tol: float | None = None) -> Glauber:
 def _constant(found: dict[str, float], upper: float, error: float | None) -> ModifiedConstant:
     best = max(found, key=found.__getitem__)
     facts = {"upper": upper, "attained": best == "extremal", "candidate": best, "witness": None}
-    return ModifiedConstant(found[best], error, name="C_MLSI", **facts)
+    return ModifiedConstant(found[best], error, None, name="C_MLSI", **facts)

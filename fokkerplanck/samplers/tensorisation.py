@@ -49,9 +49,8 @@ def by_curvature(law: Density) -> tuple[float, float]:
     centre, root = bulk.mean(axis=0), np.linalg.cholesky(np.cov(bulk.T))
     rays = rng.standard_normal((4000, d))
     rays = rays / np.linalg.norm(rays, axis=1, keepdims=True) @ root.T
-    near, far = (
-        centre + _FAR * rng.uniform(*pair, (4000, 1)) * rays for pair in ((0, 1), (1, 1.2))
-    )
+    shares = rng.random((4000, 1))
+    near, far = (centre + _FAR * radii * rays for radii in (shares, 1 + shares / 5))
     points, steps = np.concatenate([bulk, near, far]), 0.02 * np.diag(root.diagonal())
     corners = [(s * t, s * steps[:, None] + t * steps) for s in (1, -1) for t in (1, -1)]
     with np.errstate(invalid="ignore"):

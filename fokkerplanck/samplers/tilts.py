@@ -171,7 +171,7 @@ class DensityTilts:
             around = np.indices((3,) * centres.shape[1]).reshape(centres.shape[1], 1, -1) - 1
             values = self.profile.pdf(list(centres[narrow].T[..., None] + reach * around))
             narrow[narrow] = values.min(axis=1) > 0.9 * values.max(axis=1)
-        return narrow
+        return np.asarray(narrow)
 
     def _hermite(self, centres: Array, width: float, order: int, degree: int) -> Array:
         """Sums about each bell's centre, by its own Gauss–Hermite rule."""
@@ -202,6 +202,6 @@ class DensityTilts:
                 groups += [rows[lower], rows[~lower]]
                 continue
             ends = zip(self.lines, low, high, strict=True)
-            lines = [line.rule(*pair, width, reach, rule) for line, *pair in ends]
+            lines = [line.rule(first, last, width, reach, rule) for line, first, last in ends]
             if 0 < math.prod(len(nodes) for nodes, _ in lines) <= _MOST_NODES:
                 yield rows, [nodes for nodes, _ in lines], [weights for _, weights in lines]

@@ -42,7 +42,7 @@ class Slides:
         pairs = zip(self.edges, x.T, strict=True)
         self.cells = np.transpose([np.searchsorted(edges[1:-1], u) for edges, u in pairs])
         self.values = self.pdf(list(x.T))
-        lost = ~grid.box.encloses(x.T) | (self.values == 0)
+        lost = ~grid.box.encloses(list(x.T)) | (self.values == 0)
         if lost.any():
             raise ValueError(f"the start {x[lost][0]} is where the law has no mass that is known")
 

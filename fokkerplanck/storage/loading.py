@@ -5,30 +5,30 @@ from __future__ import annotations
 import json
 import math
 import os
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray
 
-import fokkerplanck
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.records import PARTS
 from fokkerplanck.results.storable import FORMAT, VERSION
 from grids import Array, Box, Grid, Mesh
 
-# With `PARTS`, all that a file can ask for. Nothing that it names is imported or run.
-RESULTS = (
-    "Density",
-    "Ensemble",
-    "Evolution",
-    "Field",
-    "Fields",
-    "FirstPassage",
-    "Reversal",
-    "Spectrum",
-    "VectorField",
-)
+# With `PARTS`, all that a file can ask for; no other name in it is imported or run.
+RESULTS = {
+    "Density": "fokkerplanck.results.density",
+    "Ensemble": "fokkerplanck.particles",
+    "Evolution": "fokkerplanck.results.evolution",
+    "Field": "fokkerplanck.results.fields",
+    "Fields": "fokkerplanck.results.fields",
+    "FirstPassage": "fokkerplanck.passage",
+    "Reversal": "fokkerplanck.samplers",
+    "Spectrum": "fokkerplanck.results.spectrum",
+    "VectorField": "fokkerplanck.results.fields",
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -98,7 +98,7 @@ def _build(kind: str, state: dict[str, Any], arrays: Array) -> Any:
     if kind == "Mesh.depth":
         return state["mesh"].depth
     if kind in RESULTS:
-        return getattr(fokkerplanck, kind)._restore(**state)
+        return getattr(import_module(RESULTS[kind]), kind)._restore(**state)
     if kind not in PARTS:
         raise ValueError(f"it holds an unknown kind of object, {kind!r}")
     if not issubclass(PARTS[kind], Box | Grid):

@@ -131,6 +131,13 @@ def test_currents_and_complex_modes(again):
     assert loaded.to_xarray().eigenvalue.imag.max() == pytest.approx(1, abs=0.1)
 
 
+def test_particles(again):
+    before = fp.reverse_diffusion(fp.Atoms([0, 1]), particles=5, seed=0)
+    after = again(before)
+    xr.testing.assert_equal(after.to_xarray(), before.to_xarray())
+    assert (after.distance, after.distance.error) == (before.distance, before.distance.error)
+
+
 def test_a_file_of_the_first_release_still_loads():
     """Brownian motion of unit noise from 1, at times 0 and 2."""
     start, end = fp.load(Path(__file__).with_name("format_1.nc"))
