@@ -21,7 +21,7 @@ from fokkerplanck.progress import progress
 from grids import Array
 
 Instant = tuple[Flow, Array | None]  # the chain and the source at one time
-_CARRIED = 0.05
+_CARRIED = 0.05  # the share of the error within a step that reaches its end, where the order is 9
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,15 +10,7 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fokkerplanck.linalg.radau import (
-    KINK,
-    MAX_STEPS,
-    NODES,
-    POWERS,
-    SLOPES,
-    STAGES,
-    lasting_share,
-)
+from fokkerplanck.linalg.radau import KINK, MAX_STEPS, NODES, POWERS, SLOPES, STAGES
 from grids import Array
 
 _FRACTIONS = np.append(0.0, NODES)
@@ -28,7 +20,6 @@ _STIFF = 1e4  # jumps in one step, beyond which pivots are formed without subtra
 _compiled = numba.njit(
     cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"}
 )
-_lasting_share = _compiled(lasting_share)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -175,7 +166,10 @@ def _weigh(kinks: Array, top: float, varying: bool, within: Array, lasting: Arra
     Differences of these pick out the modes that are fast for the step, which alone outlast it
     if the rates are constant.
     """
-    share = _lasting_share(_size(kinks[1]), top) if varying else 0.0
+    # For a mode exp(zτ) the kink is z/126 times the polynomial's `top` coefficient, and z⁴/30,000
+    # of it lasts. Mixtures of modes leave more.
+    kink = _size(kinks[1])
+    share = min(3e-4 * (126 * kink / (top + kink + 1e-300)) ** 4, 0.01) if varying else 0.0
     for i in range(len(within)):
         once, twice = kinks[1, i], kinks[2, i]
         within[i] = KINK * (abs(once) + 4 * abs(once - twice))

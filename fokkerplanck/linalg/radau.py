@@ -21,12 +21,3 @@ MAX_STEPS = 200_000
 def weights_at(fractions: Array) -> Array:
     """The weights of Z in the polynomial, one row for each fraction of the step."""
     return np.asarray(fractions[:, None] ** _DEGREES @ POWERS)
-
-
-def lasting_share(kink: float, top: float) -> float:
-    """The error at the end of a step, over the size of the kink.
-
-    For a mode exp(zτ), the kink is z/126 times the polynomial's `top` coefficient, and the share
-    is z⁴/30,000. Mixtures of modes leave more.
-    """
-    return min(3e-4 * (126 * kink / (top + kink + 1e-300)) ** 4, 0.01)

@@ -55,7 +55,7 @@ def first_passage(
         On a `Grid` it governs the time integration alone.
     resolution
         An earlier answer's cells, stretched to these walls: a likelihood is then smooth in all
-        its parameters.
+        its parameters. They are refined only if they miss `tol`, or 1e-3 without one.
     estimate_error
         On a `Grid`, measure the errors against a refined solution.
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
 from fokkerplanck.discretisation.scheme import Scheme
+from fokkerplanck.errors import AccuracyError
 from fokkerplanck.passage.cells import SMOOTH, LineSolver, pilot_for, plain_cells
 from fokkerplanck.passage.histories import compiled_history, first_edges, fitted_history, quadrature
 from fokkerplanck.questions.pilot import LeakError, Pilot
@@ -164,16 +165,26 @@ class Run(Norm):
                 Accounts(np.asarray(values), errors, self.total(result.errors), resolution)
             )
 
-        return refine(
-            solve,
-            conclude,
-            found.layout,
-            self.accuracy,
-            powers=scheme.powers,
-            norm=self,
-            shared=lambda value: self._shared(value, pilot.cut_error if pilot else 0.0),
-            levels=solver.levels,
-        )
+        def ladder(accuracy: Accuracy, levels: tuple[int, ...] | None) -> Result:
+            histories.clear()
+            return refine(
+                solve,
+                conclude,
+                found.layout,
+                accuracy,
+                powers=scheme.powers,
+                norm=self,
+                shared=lambda value: self._shared(value, pilot.cut_error if pilot else 0.0),
+                levels=levels,
+            )
+
+        if not solver.levels:
+            return ladder(self.accuracy, None)
+        try:
+            return ladder(self.accuracy, solver.levels)
+        except AccuracyError:
+            # An optimiser strays far from where it began. Finer cells serve it better than a stop.
+            return ladder(replace(self.accuracy, aim=min(self.accuracy.settle, 1e-2)), None)
 
     def _shared(self, value: Rung, cut: float) -> Array | float:
         """What is cut off, or wrong with the start, may leave with the rest or at any time."""

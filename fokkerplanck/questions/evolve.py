@@ -10,7 +10,7 @@ import numpy as np
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem, check_problem, read_times
 from fokkerplanck.problem.moving import Frame, fix_walls
-from fokkerplanck.questions.frames import Placement, refitted
+from fokkerplanck.questions.frames import placed, refitted
 from fokkerplanck.questions.pilot import LeakError, Pilot, grid_over
 from fokkerplanck.questions.seeds import Seed
 from fokkerplanck.questions.solver import Course, Solver
@@ -101,7 +101,7 @@ def evolve(
 def _in_place(run: Evolution, frame: Frame, problem: Problem) -> Evolution:
     """A run between walls that were held still, with each density put back where it belongs."""
     pairs = zip(run, run.times.tolist(), strict=True)
-    moved = (Placement(frame, t, problem.box.at(t)).of(density.profile) for density, t in pairs)
+    moved = (placed(density.profile, frame, problem.box.at(t)) for density, t in pairs)
     return replace(run, densities=tuple(map(Density.of, moved)))
 
 
