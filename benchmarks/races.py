@@ -30,12 +30,12 @@ class Options:
     cells: int | None = None
 
 
-def timed(call: Callable, warm: bool = True):
-    """A result, and the least time of as many calls as fit in two seconds."""
+def timed(call: Callable, warm: bool = True, budget: float = 2.0):
+    """A result, and the least time of as many calls as fit in `budget` seconds."""
     if warm:
         call()
     times = []
-    while sum(times) < 2:
+    while sum(times) < budget:
         began = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - began)
