@@ -18,6 +18,7 @@ from fokkerplanck.distances.overlap import (
 )
 from fokkerplanck.distances.pairs import accepted, own_error, support
 from fokkerplanck.distances.readings import Reading
+from fokkerplanck.distances.shells import DEEPEST, in_the_dark
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.questions.largest import Largest
 from fokkerplanck.refinement.accuracy import Accuracy
@@ -29,8 +30,6 @@ from fokkerplanck.results.profile import Profile
 from fokkerplanck.results.resolving import Focus, resolved
 from grids import Array, Box, Grid, Mesh
 
-_SHELL = 30.0  # the ratio of the masses of successive shells of a tail
-_DEEPEST = 150.0  # the fall of log p to which a density is solved for again
 _ROUGH = "the densities are too rough, or have too much error. Compute them with a smaller tol"
 
 
@@ -62,8 +61,8 @@ def divergence(integrand: Integrand, p: Profile, q: Profile, tol: float | None) 
                     break
     except InfiniteError:
         return Estimate(math.inf, 0.0 if known else None)
-    except AccuracyError as error:
-        cause = str(error)
+    except AccuracyError as failure:
+        cause = str(failure)
     if best.inherited > 1e4 * own * (best.value + unit) + best.error and cause == _ROUGH:
         cause = "it depends on tails where a density underflows, or is out of reach"
     value, error = best.value + integrand.surplus * (p.mass - q.mass), best.error + best.inherited
@@ -102,7 +101,7 @@ def _readings(
             above, volumes = first.logs(grid.points), np.log(grid.volumes)
             masses = above + volumes
             if p.exact:
-                within = (masses > -_DEEPEST) & (logs + volumes > -2 * _DEEPEST)
+                within = (masses > -DEEPEST) & (logs + volumes > -2 * DEEPEST)
                 counted = np.where(within, masses + integrand.log_gain(above - logs), -np.inf)
                 masses = np.logaddexp(masses, np.fmax(counted - counted.max(), -np.inf))
             return np.asarray(np.logaddexp(masses, tempering * (logs + volumes)))
@@ -115,7 +114,7 @@ def _readings(
         def where_it_counts(logs: Array, grid: Grid) -> Array:
             masses, below = logs + np.log(grid.volumes), second.logs(grid.points)
             gain = np.where(below > -np.inf, integrand.log_gain(logs - below), 0)
-            return np.where(masses > -_DEEPEST, masses + gain, -np.inf)
+            return np.where(masses > -DEEPEST, masses + gain, -np.inf)
 
         yield _again(first, integrand, where_it_counts, np.array(p.peak)[:, None], finer), second
 
@@ -150,12 +149,8 @@ def _summed(integrand: Integrand, p: Reading, q: Reading, accuracy: Accuracy) ->
 
     def on(grid: Grid) -> Sample:
         sample = Sample(p, q, grid.points, [width / 64 for width in grid.widths])
-        if (
-            not (
-                (sample.logs[1] == -np.inf) & ~integrand.dark(sample) & (sample.logs[0] > -np.inf)
-            ).any()
-            or integrand.without_q < math.inf
-        ):
+        above, below = sample.logs
+        if kinked or not ((above > -np.inf) & (below == -np.inf) & ~integrand.dark(sample)).any():
             return sample
         # A centre may fall on the very line where q touches zero.
         pairs = zip(grid.points, grid.widths, strict=True)
@@ -174,8 +169,8 @@ def _summed(integrand: Integrand, p: Reading, q: Reading, accuracy: Accuracy) ->
             (power or 0) < -0.05 for axis in result.value.grid.axes for power in axis.powers
         )
         error = float(result.errors[0])
-        if kinked and len(sums) > 5:
-            # Where p crosses q, cells leave a noise that the ladder takes for slow convergence.
+        if len(powers) == 1 and len(sums) > 4:
+            # At a kink or a jump, cells leave noise that the ladder takes for slow convergence.
             error = min(error, 4 * float(np.abs(np.diff(sums[-4:])).max()))
         return _Sum(value, error * (30 if poles else 1) + trace, inherited)
 
@@ -189,8 +184,9 @@ def _summed(integrand: Integrand, p: Reading, q: Reading, accuracy: Accuracy) ->
     # Quadrature is far cheaper than a solve, but need not be much sharper than the densities.
     size = max(float(solve(trial).numbers[0]), integrand.floor)
     aim = max(accuracy.aim / 8, min(inherited / size / 8, 1e-3))
-    cheap = Accuracy(aim, max(aim, accuracy.settle / 2), 1_000_000, 8_000_000)
-    powers = (2,) if kinked else (2, 4, 6, 8)
+    comfort = 20_000 if _jagged(p, q) else 1_000_000
+    cheap = Accuracy(aim, max(aim, accuracy.settle / 2), comfort, 8_000_000)
+    powers = (2,) if kinked or _jagged(p, q) else (2, 4, 6, 8)
     try:
         return refine(
             solve, finish, layout, cheap, powers=powers, norm=Largest(integrand.floor), first=first
@@ -205,10 +201,12 @@ def _total(integrand: Integrand, sample: Sample, grid: Grid, box: Box) -> float:
     """∫ F over the cells, and what either density adds where the other has no support."""
 
     def integral(function: Callable[[Sample], Array]) -> float:
-        pair = sample.p.profile, sample.q.profile
-        if not (
-            all(side.layout for side in pair) and any(side.blur or side.region for side in pair)
-        ):
+        p, q = sample.p.profile, sample.q.profile
+        if p.region and q.region and p.domain == q.domain and not (p.exact or q.exact):
+            logs = function(replace(sample, p=sample.p.continued, q=sample.q.continued))
+            fractions = p.region.cut(grid).fractions
+            return float((np.exp(logs) * fractions * grid.volumes)[fractions > 0].sum())
+        if not _jagged(sample.p, sample.q):
             return float(np.exp(function(sample) + np.log(grid.volumes)).sum())
         steps = [step.min() for step in sample.steps]
 
@@ -221,9 +219,14 @@ def _total(integrand: Integrand, sample: Sample, grid: Grid, box: Box) -> float:
     if total == math.inf:
         raise InfiniteError
     for side, weight in _sticking_out(integrand, sample, box):
-        mass = (sample.p, sample.q)[side].profile.mass
-        total += weight * max(mass - integral(lambda some, side=side: some.logs[side]), 0)
+        inside = integral((lambda some: some.logs[0], lambda some: some.logs[1])[side])
+        total += weight * max((sample.p, sample.q)[side].profile.mass - inside, 0)
     return total
+
+
+def _jagged(p: Reading, q: Reading) -> bool:
+    """Whether a density jumps along a curve, so that F is averaged over the cells there."""
+    return bool(p.layout and q.layout and any(s.profile.blur or s.profile.region for s in (p, q)))
 
 
 def _sticking_out(integrand: Integrand, sample: Sample, box: Box) -> list[tuple[int, float]]:
@@ -250,55 +253,4 @@ def _inherited(integrand: Integrand, sample: Sample, grid: Grid, box: Box) -> fl
     if integrand.without_q < math.inf:
         return error + (leaks if sample.p.leak or sample.q.leak else leaks * min(30 * value, 1))
     error += leaks * min(30 * math.sqrt(value * integrand.floor / Integrand.floor), 3 + value)
-    return error + _in_the_dark(integrand, sample, grid, box, terms)
-
-
-def _in_the_dark(integrand: Integrand, sample: Sample, grid: Grid, box: Box, terms: Array) -> float:
-    """What lies where the densities are not known, if the sum goes on as over the last shells."""
-    (p, q), dark = sample.logs, integrand.dark(sample)
-    masses = np.exp(p) * grid.volumes
-    unseen = float((np.exp(np.logaddexp(p, sample.doubts[0])) * grid.volumes)[dark].sum())
-    unseen += sample.p.leak
-    lit = ~dark & (masses > 0)
-    if sample.p.deep and not (sample.p.profile.exact and sample.q.profile.exact):
-        for a, side in np.ndindex(grid.dimension, 2):
-            if sample.p.layout and grid.edges[a][-side] != box.bounds[a][side]:
-                unseen += float(masses.take(-side, a).sum()) * grid.shape[a] / 32
-        if sample.p.layout and not sample.p.profile.exact:
-            unseen = max(unseen, math.exp(-_DEEPEST))
-    if sample.p.deep and sample.q.deep and unseen > 0 and terms.sum() > 1e200:
-        raise InfiniteError
-    if unseen < 1e-290:
-        return 0.0
-    if unseen * _SHELL**2 > masses[lit].sum():
-        return math.inf
-    if integrand.without_p:
-        terms = np.where(p > q, terms, np.minimum(terms, masses))
-    order = np.argsort(masses[lit])
-    depths, terms = np.log(np.cumsum(masses[lit][order])), terms[lit][order]
-    sums = np.log(np.cumsum(terms) + 1e-300)
-    shells = math.log(unseen) + math.log(_SHELL) * np.array([1, 2])
-    shells += max(depths[0] - shells[0], 0)
-    last, both = np.exp(np.interp(shells, depths, sums))
-    base = np.exp(shells) * integrand.floor / Integrand.floor
-    ratio = max((last + base[0]) / (both - last + base[1]), 1 / _SHELL)
-    if ratio < 0.9:
-        # Across a barrier a slope may be steep in the dark, and flat in the shells round it.
-        hidden = 0.0 if integrand.without_p else base[0] / _SHELL / 100
-        return float(3 * last * ratio / (1 - ratio) + hidden)
-    if both < 1e-12 * terms.sum():
-        return float(10 * both)
-    if sample.p.deep and sample.q.deep and shells[0] < -40 and _grows(depths, terms, shells[0]):
-        raise InfiniteError
-    return math.inf
-
-
-def _grows(depths: Array, terms: Array, deepest: float) -> bool:
-    """Whether the sum over all but a mass e⁻ᴰ grows like exp(aD + b√D), with a > 0.
-
-    A shift of a bell gives b alone, and then the sum ends somewhere further out.
-    """
-    places = deepest * np.array([0.9, 0.65, 0.4])
-    sums = np.interp(places, depths, np.log(np.cumsum(terms[::-1])[::-1] + 1e-300))
-    basis = np.transpose([-places, np.sqrt(np.abs(places)), np.ones(3)])
-    return bool(sums[0] > sums[1] + 0.1 and np.linalg.solve(basis, sums)[0] > 0.01)
+    return error + in_the_dark(integrand, sample, grid, box, terms)

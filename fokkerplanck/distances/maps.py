@@ -132,11 +132,12 @@ def between(first: Profile, second: Profile, tol: float | None) -> TransportMap:
     spread = spread_of(p, q)
     with np.errstate(all="ignore"):
         found = _on_line(p, q) if dimension == 1 else _in_space(p, q, tol, aim, spread)
-    *parts, own = found
+    cells, moves, potential, own = found
     error = (own + p.doubt()[1] + q.doubt()[1]) / spread
     known = first.error is not None and second.error is not None
-    result = TransportMap(first, second, *parts, error if known else None, tol)
-    if error > tol if tol else own / spread > SETTLE and bool(p.layout and q.layout):
+    result = TransportMap(first, second, cells, moves, potential, error if known else None, tol)
+    # Without a tol, neither the errors of the densities nor a user's cells are held against it.
+    if (error > tol) if tol else (own > SETTLE * spread and p.layout and q.layout):
         raise AccuracyError(f"transport_map reached an error of {error:.2g}: {ROUGH}.", result)
     return result
 
@@ -207,9 +208,8 @@ class _MeanSquare(Norm):
 
     def field_sizes(self, fields: Array, value: Rung) -> Array:
         assert self.planner.last
-        return np.sqrt(
-            fields.reshape(len(fields), -1) ** 2 @ self.planner.last.cells.masses.ravel()
-        )
+        masses = self.planner.last.cells.masses.ravel()
+        return np.asarray(np.sqrt(fields.reshape(len(fields), -1) ** 2 @ masses))
 
     def score(self, value: Rung, errors: Array) -> float:
         return float(np.linalg.norm(errors[:-1])) / self.spread

@@ -71,7 +71,8 @@ class Measure:
 
             def log_weight(points: Sequence[Array]) -> Array:
                 scaled = zip(points, peak, sizes, strict=True)
-                return exact(points) + np.log1p(sum(((x - m) / s) ** 2 for x, m, s in scaled))
+                squares = sum(((x - m) / s) ** 2 for x, m, s in scaled)
+                return np.asarray(exact(points) + np.log1p(squares))
 
             layout = cells_for(log_weight, grid, support(profile))
         if layout and grid.dimension > 1:
@@ -113,12 +114,15 @@ class Measure:
             return Cells(profile.grid, profile.cell_masses).on(edges)
         axes = zip(self.layout.gradings, self.factors, strict=True)
         grid = Grid.from_axes(grading.axis(level * k) for grading, k in axes)
-        jagged = profile.blur or profile.region
-        masses = (
-            cell_means(profile.pdf, grid) if jagged else profile.pdf(grid.points)
-        ) * grid.volumes
+        if profile.blur:
+            values = cell_means(profile.pdf, grid)
+        elif profile.region:
+            values = profile.on_cells(profile.values, grid.points).clip(0)
+            values = values * profile.region.cut(grid).fractions
+        else:
+            values = profile.pdf(grid.points)
         # The centre of the cell at a pole may round onto the pole.
-        masses = np.nan_to_num(masses, posinf=0)
+        masses = np.nan_to_num(values * grid.volumes, posinf=0)
         return Cells(grid, masses / masses.sum())
 
     @property

@@ -178,7 +178,8 @@ def _refuse_jumps(p: Reading, q: Reading, grid: Grid) -> None:
         from scipy.ndimage import minimum_filter
 
         def root(points: Sequence[Array]) -> Array:
-            return np.nan_to_num(np.exp(np.minimum(p.logs(points) - q.logs(points), 200) / 2))
+            ratio = np.minimum(p.logs(points) - q.logs(points), 200)
+            return np.asarray(np.nan_to_num(np.exp(ratio / 2)))
 
         weights = minimum_filter(np.exp(q.logs(grid.points) / 2), 3)
         steepest = max(

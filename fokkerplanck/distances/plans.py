@@ -67,7 +67,7 @@ class Plan:
         """The source's potential in the frame, with lengths in another `unit`."""
         nodes = [x * unit / self.unit for x in nodes]
         values = self.target.transform(self.partner, nodes) - self.source.transform(self.own, nodes)
-        return values * (self.unit / unit) ** 2
+        return np.asarray(values * (self.unit / unit) ** 2)
 
     def fields(self) -> Array:
         """At the source's centres: each component of T(x) − x, and then the potential φ."""

@@ -54,7 +54,7 @@ class Rearrangement:
         (_, left), (_, right) = self._halves
         # The least share is not 0, which would be the end of the cells and not of the mass.
         lower, upper = np.interp(below.clip(1e-300), *left), np.interp(above.clip(1e-300), *right)
-        return np.where(below < 0.5, lower, upper)
+        return np.asarray(np.where(below < 0.5, lower, upper))
 
     @property
     def _sources(self) -> list[tuple[int, Table]]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -52,6 +53,12 @@ class Reading:
     def sharpened(self, found: Resolved) -> Reading:
         return Reading(self.profile, found.grid, bounded(found.logs, found.grid.box), found.doubt)
 
+    @cached_property
+    def continued(self) -> Reading:
+        """The stored values of a solution, carried on smoothly through its curved wall."""
+        profile = replace(self.profile, grid=Grid.from_axes(self.grid.axes))
+        return replace(self, profile=profile, logs=lambda x: np.log(profile.pdf(x)))
+
     @property
     def layout(self) -> Layout | None:
         return Layout(Layout.of(self.grid).gradings) if self.profile.layout else None
@@ -60,7 +67,8 @@ class Reading:
         """The log of a bound on the error of the density, which is exp(`logs`) at the points."""
         doubt = logs + np.log(self._between(self.relative, points))
         if self.absolute is not None:
-            doubt = np.log(self._between(self.absolute, points) * self.grid.box.encloses(points))
+            held = self.grid.box.encloses(points) & self.profile.within_wall(points)
+            doubt = np.log(self._between(self.absolute, points) * held)
         if self.underflows or (self.layout and not self.profile.exact):
             inside = support(self.profile).encloses(points) & self.profile.within_wall(points)
             unknown = inside & ((logs == -np.inf) | self.underflows)

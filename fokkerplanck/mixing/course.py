@@ -70,28 +70,24 @@ class Course:
             return Estimate(0.0, 0.0)
         high = min((t for t, value in known.items() if value <= epsilon), default=math.inf)
         low = max(t for t in known if t < high)
+        value = cache(lambda p: best_of(measure, p, self.law))
         for _ in range(8):
-            times = np.linspace(low, high, _PARTS + 1) if high < math.inf else None
-            if times is None:
+            if high < math.inf:
+                times = np.linspace(low, high, _PARTS + 1)
+            else:
                 times = np.append(low, max(2 * low, scale) * 2.0 ** np.arange(5))
             try:
                 run = self.run(times)
             except AccuracyError:
                 break
-            value = cache(lambda k, run=run: best_of(measure, run[k], self.law))
-            k = 1 + _first(lambda k, value=value: value(k + 1) <= epsilon, len(times) - 1)
+            k = bisect_left(run, True, 1, key=lambda p: value(p) <= epsilon)
             if high < math.inf:
                 k = min(k, _PARTS)
                 if times[1] - times[0] < times[k] / 10:
                     near = np.arange(4) + np.clip(k - 2, 0, _PARTS - 3)
-                    return _crossing(times[near], [value(j) for j in near], epsilon)
+                    return _crossing(times[near], [value(run[int(j)]) for j in near], epsilon)
             low, high = times[k - 1], times[k] if k < len(times) else math.inf
         return Estimate(math.nan)
-
-
-def _first(holds: Callable[[int], bool], count: int) -> int:
-    """The first index at which a rising truth holds, or `count`."""
-    return bisect_left(range(count), True, key=holds)
 
 
 def _crossing(times: Array, values: list[Estimate], epsilon: float) -> Estimate:

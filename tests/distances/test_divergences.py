@@ -188,3 +188,13 @@ def test_bad_input():
     with pytest.raises(fp.AccuracyError) as caught:
         fp.total_variation(fp.evolve(HARMONIC, fp.Point(1), [1], tol=1e-3)[0], normal, tol=1e-11)
     assert 0 < caught.value.best < 1
+
+
+def test_behind_a_curved_wall():
+    """Heat in a disc: late on, one Bessel mode is left."""
+    disc = fp.Box(x=(-1, 1), y=(-1, 1), inside=lambda x, y: 1 - x**2 - y**2)
+    problem, root = fp.Problem(fp.SDE(0, diffusion=1), disc), special.jnp_zeros(1, 1)[0]
+    p = fp.evolve(problem, lambda x, y: 1 + x, [0.3], tol=1e-3)[0]
+    found = fp.chi2(p, fp.stationary(problem, tol=1e-3))
+    truth = 2 / (root**2 * (root**2 - 1)) * np.exp(-0.6 * root**2)
+    assert abs(found - truth) <= found.error < 1e-2 * truth
