@@ -56,7 +56,10 @@ def constant(
     # A witness only approaches a supremum that is set in the tails.
     bound = found.candidate == "tail"
     remark = f"{formula} of the witness{', and its bound' * bound}"
-    doubt = (found.error or 0.0) + found * (TOLERANCE + (getattr(witness, "error", 0) or 0))
+    # An error in the witness lowers its ratio at second order only.
+    doubt = (found.error or 0.0) + found * (
+        TOLERANCE + min(getattr(witness, "error", 0) or 0, 0.02)
+    )
     return Evidence(name, None, found.value, doubt, fine, coarse, [remark], bound)
 
 
@@ -73,6 +76,6 @@ def _ratio(
         spread = terms(witness(*x))
         ratio = spread.mean() / energy.mean()
         noise = sample_mean((spread - ratio * energy) / energy.mean())
-    if noise is None or sample_mean(energy) is None:
+    if noise is None or energy.max() > 0.05 * energy.sum():
         return None
     return Reading(ratio, noise.error, noise.skewness)

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from fokkerplanck.checks.tables import Table, Tabular
+from fokkerplanck.results.reports import Table, Tabular
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

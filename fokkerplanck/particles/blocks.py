@@ -10,7 +10,6 @@ import numpy as np
 
 from fokkerplanck.particles.failures import explain
 from fokkerplanck.particles.kernels.block import Record
-from fokkerplanck.particles.kernels.stepping import advance
 from fokkerplanck.particles.layout import (
     ALIVE,
     BLOWN_UP,
@@ -115,17 +114,14 @@ class Carrier:
     def _advance(self, legs: int) -> bool:
         """False if the run was stopped."""
         program, block, met, cursor = self.program, self.block, self.met, self.cursor
-        stage, status = program.step, REFILL
+        status = REFILL
         while status == REFILL:
             for wall, start in program.returns.items():
                 assert met
                 if met.stock[wall] < cursor[SIZE]:
                     met.stock[wall] = count = met.spares.shape[1]
                     met.spares[wall] = program.admit(start.draw(count, self.generator)).T
-            walls, record = program.boundary, self.record
-            status = advance(
-                block, met, walls, stage.address, stage.parameters, record, cursor, legs
-            )
+            status = program.advance(block, met, self.record, cursor, legs)
         if program.raised:
             raise program.raised[0]
         if status >= BLOWN_UP:

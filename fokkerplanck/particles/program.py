@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numba
 import numpy as np
 
 from fokkerplanck.particles import stages
@@ -20,7 +21,8 @@ from fokkerplanck.particles.failures import (
 from fokkerplanck.particles.formulas import Formula, probe, step_formula
 from fokkerplanck.particles.frames import Motion, MovingEquation
 from fokkerplanck.particles.kernels import streams
-from fokkerplanck.particles.kernels.block import Block, Encounters
+from fokkerplanck.particles.kernels.block import Block, Encounters, Record
+from fokkerplanck.particles.kernels.stepping import advance
 from fokkerplanck.particles.kernels.walls import wall_routines
 from fokkerplanck.particles.layout import CLOCK, POINT, POSITION
 from fokkerplanck.particles.origins import Origin
@@ -100,7 +102,7 @@ class Program:
         self.width = 1024 if size <= 2 else 512 if size <= 8 else 128
         fast = self._compiled(step, POSITION)
         self.compiled = fast is not None
-        self.cost = d * ((3 if problem.walls else 1) if self.compiled else 20)
+        self.cost = d * (40 if not fast or fast.tabulated else 3 if walls else 1)
         if not (self.compiled or tied):
             self.width *= 8  # to hide what Python costs a step
         self.step = self._probe = fast or self._interpreted(step, self._block_height)
@@ -108,7 +110,7 @@ class Program:
         self.order: float = scheme.order if plain else 1
         if scheme.confines and (problem.inside or (problem.walls and self._full)):
             self.order = 0.5  # as many proposals are rejected there, however short the step
-        self._routines = np.zeros(0, np.int64)
+        self._routines, self._loop = np.zeros(0, np.int64), None
         if walls:
             fast = self._compiled(probe, POINT)
             self._probe = fast or self._interpreted(probe, self._probe_height)
@@ -116,6 +118,16 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, self._arguments
+
+    def advance(
+        self, block: Block, met: Encounters | None, record: Record, cursor: Array, legs: int
+    ) -> int:
+        """See `stepping.advance`."""
+        step = self.step
+        arguments = block, met, self.boundary, step.address, step.parameters, record, cursor, legs
+        # Once only: numba takes as long to find these types as a block takes for 200 steps.
+        loop = self._loop = self._loop or advance.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
+        return int(loop(*arguments))
 
     def look_for_jumps(self, origin: Array, reached: Array, t: float) -> None:
         """Only a Metropolis test feels a jump, and it then converges more slowly."""

@@ -16,7 +16,7 @@ from sympy.printing.str import StrPrinter
 from fokkerplanck.particles.calculus import Calculus
 from fokkerplanck.particles.equation import Equation
 from fokkerplanck.particles.formulas import Formula
-from fokkerplanck.particles.kernels import elementary, native
+from fokkerplanck.particles.kernels import elementary, native, outlines, splines
 from fokkerplanck.particles.layout import FLAG
 from fokkerplanck.particles.tracing import Tape, Term
 from grids import Array
@@ -32,13 +32,15 @@ _PROTOTYPE = ctypes.CFUNCTYPE(
 class Stage:
     """The function at `address`, kept alive by `owner`, and what it has raised.
 
-    `smooth` says that the user's functions are known to have no kink and no jump.
+    `smooth` says that the user's functions are known to have no kink and no jump, and
+    `tabulated` that some are tables.
     """
 
     address: int
     parameters: Array
     owner: Any
-    smooth: bool
+    smooth: bool = False
+    tabulated: bool = False
     failures: list[BaseException] = field(default_factory=list)
 
 
@@ -63,8 +65,8 @@ def compiled(
         # A user's function may refuse symbols in any way. A true fault shows again on arrays.
         return None
     function = _compile(outputs, tuple(tape.pinned.items()), stride)
-    parameters = np.array([*tape.parameters, 0.0])
-    return function and Stage(function.address, parameters, function, tape.smooth)
+    facts = tape.smooth, bool(tape.tables)
+    return function and Stage(function.address, tape.numbers(), function, *facts)
 
 
 def interpreted(
@@ -92,7 +94,7 @@ def interpreted(
 
     owner = _PROTOTYPE(call)
     address = ctypes.cast(owner, ctypes.c_void_p).value or 0
-    return Stage(address, np.zeros(1), owner, False, failures)
+    return Stage(address, np.zeros(1), owner, failures=failures)
 
 
 def _print_power(printer: Any, power: Any) -> str:
@@ -113,6 +115,8 @@ _NAMES: dict[str, Callable[..., Any] | float] = {
     **{name: getattr(math, name) for name in _MATH.split()},
     **{name: getattr(native, name) for name in ("select", "less", "at_most", "equal")},
     **{name: getattr(elementary, name) for name in ("exp", "sin", "cos")},
+    "spline": splines.spline,
+    "outline": outlines.outline,
     "square_root": math.sqrt,
     "power": math.pow,
     "signum": np.sign,
@@ -142,9 +146,9 @@ def source(outputs: Pairs, pinned: Pairs, stride: int) -> str:
     for (row, _), value in zip(outputs, results, strict=False):
         body.append(f"rows[{row * stride} + i] = {text(value)}")
     body.append(f"flags += rows[{FLAG * stride} + i] != 0.0")
-    lines = [f"p{k} = parameters[{k}]" for k in read["p"]]
+    lines = [f"p{k} = data[{k}]" for k in read["p"]]
     lines += ["flags = 0", "for i in range(count):", *(f"    {line}" for line in body)]
-    head = "def stage(rows, normals, parameters, count, t, dt):"
+    head = "def stage(rows, normals, data, count, t, dt):"
     return "\n    ".join([head, *lines, "return flags"])
 
 

@@ -42,6 +42,20 @@ select: Any = type("select", (sp.Function,), {"_eval_derivative": _select_deriva
 ROUGH = select, less, at_most, sign, floor, magnitude  # may leave a kink or a jump
 
 
+def _lookup(name: str) -> Any:
+    """Of (all numbers, where its own begin, x, y, z, the axis of its slope or else −1)."""
+
+    def slopes(*arguments: Any) -> tuple[Any, ...]:
+        first = (function(*arguments[:5], k) if arguments[5] == -1 else sp.nan for k in range(3))
+        return 0, 0, *first, 0
+
+    function = _function(name, slopes)
+    return function
+
+
+spline, outline = _lookup("spline"), _lookup("outline")
+
+
 def _either(a: Any, b: Any) -> Any:
     return a + b - a * b
 

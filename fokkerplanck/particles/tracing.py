@@ -14,10 +14,20 @@ import numpy as np
 import sympy as sp
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from fokkerplanck.particles import tables
 from fokkerplanck.particles.calculus import Field
-from fokkerplanck.particles.symbols import LOGIC, ROUGH, UFUNCS, select, square_root
+from fokkerplanck.particles.kernels import outlines, splines
+from fokkerplanck.particles.symbols import (
+    LOGIC,
+    ROUGH,
+    UFUNCS,
+    outline,
+    select,
+    spline,
+    square_root,
+)
 from fokkerplanck.problem import Coefficient, Vectorized
-from grids import Array
+from grids import Array, Mesh
 
 MAX_OPERATIONS = 2000  # beyond this, compiling costs more than it is likely to save
 
@@ -32,8 +42,17 @@ class Tape:
     def __init__(self) -> None:
         self.parameters: list[float] = []
         self.pinned: dict[Any, Any] = {}
+        self.tables: dict[Any, int] = {}  # the parameter that says where each one's numbers are
         self.operations = 0
         self.smooth = True
+
+    def numbers(self) -> Array:
+        """The parameters, and after them the splines and meshes."""
+        parts = [np.array([*self.parameters, 0.0])]
+        for table, index in self.tables.items():
+            parts[0][index] = sum(map(len, parts))
+            parts.append((outlines if isinstance(table, Mesh) else splines).flattened(table))
+        return np.concatenate(parts)
 
     def term(self, value: Any) -> Term:
         if isinstance(value, Term):
@@ -72,7 +91,7 @@ class Tape:
             return coefficient([np.zeros(1)])
         points = x[: len(coefficient.names), 0]
         arguments = points[:, None] if isinstance(coefficient.value, Vectorized) else points
-        result = _leaves(coefficient.call(list(arguments), t))
+        result = _leaves(tables.call(coefficient, list(arguments), t, self._lookup))
         terms = np.array([self.term(leaf) for leaf in result], object)
         # Symbols lack the axis of points, so a function may treat them differently from arrays.
         expected = coefficient([point.sample for point in points], t.sample, checked=False)
@@ -93,6 +112,19 @@ class Tape:
         values = field(x)
         for variable in x[:, 0]:
             yield np.frompyfunc(partial(self._slope, variable), 1, 1)(values)
+
+    def _lookup(self, table: Any, x: list[Term]) -> Term:
+        if len(x) > splines.AXES:
+            raise UntraceableError("a table of many axes")
+        if table not in self.tables:
+            self.tables[table] = len(self.parameters)
+            self.parameters.append(0.0)
+        places = [term.expression for term in x] + [0] * (splines.AXES - len(x))
+        arguments = *sp.symbols(f"data p{self.tables[table]}"), *places, -1
+        samples = [term.sample for term in x]
+        if isinstance(table, Mesh):
+            return Term(self, outline(*arguments), table.depth(*samples))
+        return Term(self, spline(*arguments), table(np.stack(samples, axis=-1)))
 
     def _slope(self, variable: Term, value: Any) -> Any:
         if not isinstance(value, Term):

@@ -1,5 +1,6 @@
 """The cross-check passes what is right, fails what is wrong, and owns up to the rest."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -135,7 +136,6 @@ def test_when_either_side_has_no_answer(monkeypatch):
     def refuse(*arguments, **options):
         raise AccuracyError("too fine")
 
-    assert not cross_check(OU.replace(source=lambda x: np.exp(-x * x)), None, 1).passed
     monkeypatch.setattr(comparison, "evolve", refuse)
     report = cross_check(OU.replace(killing=1), Point(0), 1)
     assert not report.passed
@@ -164,3 +164,73 @@ def test_plot():
     ax = report.plot(Figure().subplots())
     ax.figure.draw_without_rendering()
     assert len(ax.get_yticklabels()) == len(report.rows)
+
+
+def test_both_constants_from_the_particles_side():
+    tilted = Problem(Langevin(lambda x: (x**2 - 1) ** 2 + 0.4 * x, temperature=0.5), LINE)
+    report = cross_check(tilted, Point(0), 0.1, seed=0)
+    (poincare,), (sobolev,) = (rows(report, f"{n} constant") for n in ("Poincaré", "log-Sobolev"))
+    assert statuses(report) == {"passed"}
+    assert sobolev.particles - poincare.particles > 4 * sobolev.statistical_error
+    assert "<td>Poincaré constant</td>" in report._repr_html_()
+    # The same law, but another Dirichlet form.
+    slower = tilted.replace(model=replace(tilted.model, mobility=0.85))
+    wrong = cross_check(tilted, Point(0), 0.1, seed=0, against=slower)
+    for name in ("Poincaré constant", "log-Sobolev constant"):
+        assert statuses(wrong, name) == {"failed"}
+
+
+def test_a_restoring_drift_five_percent_off_fails():
+    stiffer = OU.replace(model=SDE(lambda x: -1.05 * x, noise=1))
+    assert not cross_check(OU, Point(1), [0.5, 2], seed=0, against=stiffer).passed
+
+
+def collapsing(rate):
+    bounds = (lambda t: -0.8 * np.exp(-rate * t), lambda t: 0.8 * np.exp(-rate * t))
+    return Problem(SDE(lambda x: 1.2 - 10 * x, noise=1), Box(x=bounds), Absorbing())
+
+
+def test_walls_that_collapse():
+    arguments = collapsing(0.8), Point(0), [0.5, 1, 4]
+    assert cross_check(*arguments, particles=20_000, seed=0).passed
+    assert not cross_check(*arguments, particles=20_000, seed=0, against=collapsing(0.9)).passed
+
+
+TRIANGLE = Problem(
+    SDE(lambda x, y: [-0.75 * x, -0.75 * y], noise=1),
+    Box(
+        x=(-2.5, 2.5),
+        y=(-1.5, 3),
+        inside=lambda x, y: np.minimum(y + 2.5 / 3**0.5, 5 / 3**0.5 - y - 3**0.5 * abs(x)),
+    ),
+    Absorbing(),
+)
+GENES = Problem(
+    SDE(
+        lambda x, y: [
+            (0.01 + x * x) / ((1 + x * x) * (1 + y)) - 0.1 * x,
+            (0.1 - y / (1 + 100 * x * x)) / 5,
+        ],
+        diffusion=0.001,
+    ),
+    Box(x=(0, 10), y=(0, 5)),
+)
+
+
+@pytest.mark.parametrize(
+    ("problem", "start"),
+    [
+        (TRIANGLE, lambda x, y: 1),
+        (GENES, [stats.norm(2, 0.2), stats.norm(1, 0.2)]),
+        (Problem(OU.model, Box(x=(-1, 2)), Absorbing(), source=lambda x: np.exp(-x * x)), None),
+        (
+            Problem(Langevin(lambda x: 1.0 * (x > 0.3)), Box(x=(-1, 1)), breaks={"x": [0.3]}),
+            Point(0),
+        ),
+    ],
+    ids=["triangle", "genes", "source", "jump"],
+)
+def test_harder_problems(problem, start, monkeypatch):
+    monkeypatch.setattr(comparison, "gap", lambda *arguments: [])
+    report = cross_check(problem, start, 1, particles=20_000, seed=0)
+    assert statuses(report) == {"passed"}

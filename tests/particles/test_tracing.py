@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fokkerplanck import SDE, Box, Langevin, Point, Problem
+from fokkerplanck import SDE, Box, Langevin, Point, Problem, Tabulated
 from fokkerplanck.particles import simulate, stages
 from fokkerplanck.particles.symbols import UFUNCS
 
 STIFFNESS = 1.0
 
 
-def force(potential, *point):
+def force(potential, *point, dt=1):
     """One short step without noise to speak of, and whether it was compiled."""
     problem = Problem(Langevin(potential, temperature=1e-30), Box.space(len(point)))
-    ensemble = simulate(problem, Point(*point), 1, particles=1, dt=1, seed=0)
-    return ensemble.positions[0, 0] - point, ensemble.compiled
+    ensemble = simulate(problem, Point(*point), dt, particles=1, dt=dt, seed=0)
+    return (ensemble.positions[0, 0] - point) / dt, ensemble.compiled
 
 
 def every_ufunc(x):
@@ -28,7 +28,7 @@ def every_ufunc(x):
 def test_values_and_derivatives_of_every_listed_function():
     with np.errstate(invalid="ignore"):
         value, above, below = every_ufunc(0.6 + np.array([0, 1e-6, -1e-6]))
-    pull, compiled = force(every_ufunc, 0.6)
+    pull, compiled = force(every_ufunc, 0.6, dt=1e-6)
     assert compiled
     assert pull == pytest.approx((below - above) / 2e-6, rel=1e-8)
     problem = Problem(SDE(every_ufunc, noise=0), Box.space(1))
@@ -89,3 +89,20 @@ def test_elementary_functions_over_their_range(function, reach):
     start = [stats.uniform(-reach, 2 * reach), stats.uniform(0, 1e-320)]
     x, y = simulate(problem, start, 1, particles=100_000, dt=1, seed=0).positions[0].T
     assert np.allclose(y, function(x), rtol=1e-15, atol=0 if function is np.exp else 3e-16)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_tables_are_compiled_with_their_slopes(d):
+    nodes = [np.linspace(0, 1, 12) ** 1.5, np.arange(8) / 8, np.array([0, 0.4, 1])][:d]
+    points = np.stack(np.meshgrid(*nodes), axis=-1).reshape(-1, d)
+    values = np.random.default_rng(0).uniform(1, 2, len(points))
+    table = Tabulated(points, values, period=[None, 1, None][:d], positive=d == 2)
+    box = Box(dict.fromkeys("xyz"[:d], (0, 1)), periodic="y" if d > 1 else ())
+    runs = []
+    for potential in (table, lambda *x: table(*x)):
+        problem = Problem(Langevin(potential, temperature=1e-6), box)
+        start = [stats.uniform(0.1, 0.8)] * d
+        runs.append(simulate(problem, start, [0, 1e-4], particles=200, dt=1e-4, seed=0))
+    assert [run.compiled for run in runs] == [True, False]
+    fast, slow = (np.diff(run.positions, axis=0) for run in runs)
+    assert fast == pytest.approx(slow, rel=1e-5, abs=1e-9)

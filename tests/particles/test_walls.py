@@ -184,3 +184,16 @@ def test_a_noiseless_axis_cannot_reflect():
     run(problem, Point(0, 0), 0.5, 0.1, 10)
     with pytest.raises(ValueError, match="no noise across it"):
         run(problem, Point(0, 0), 2, 0.1, 10)
+
+
+def test_a_mesh_with_a_reflex_corner():
+    from fipy import Tri2D
+
+    cells = {"dx": 0.25, "dy": 0.25, "ny": 4}
+    upper = Tri2D(nx=4, **cells) + np.array([[0], [1]])
+    problem = Problem(SDE(0, noise=1), Tri2D(nx=8, **cells) + upper)
+    run = simulate(problem, lambda x, y: 1, 0.5, particles=20_000, dt=0.005, seed=0)
+    assert run.compiled
+    counts = np.histogram2d(*run.positions[0].T, 8, [(0, 2)] * 2)[0]
+    assert not counts[4:, 4:].any()
+    assert stats.chisquare(np.r_[counts[:4].ravel(), counts[4:, :4].ravel()]).pvalue > 1e-3

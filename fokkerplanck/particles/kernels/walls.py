@@ -131,6 +131,9 @@ def meet_edge(
                 anchors[POINT + j, i] = moved
         probe(block, met, anchors, flagged, t, dt)
     for i in range(flagged):
+        if _turned(met, i):  # at a corner, whose tangent is anyone's guess
+            for row in range(len(anchors)):
+                anchors[row, i] = met.home[row, i]
         before = after = anchors[LEVEL, i]
         for j in range(d):
             slope = anchors[POINT + d + j, i]
@@ -219,6 +222,16 @@ def _chance(block: Block, column: int) -> float:
         a, b = block.normals[-2, column], block.normals[-1, column]
         return math.exp(-(a * a + b * b) / 2)
     return uniform(block.state)
+
+
+@inner
+def _turned(met: Encounters, i: int) -> bool:
+    """Whether the gradients of `inside` at a particle and at its anchor differ in direction."""
+    d, overlap = len(met.direction), 0.0
+    sizes = _conormal(met, met.anchors, i, EDGE) * _conormal(met, met.home, i, EDGE)
+    for j in range(d):
+        overlap += met.direction[j] * met.anchors[POINT + d + j, i]
+    return overlap * abs(overlap) < 0.8 * sizes
 
 
 @inner
