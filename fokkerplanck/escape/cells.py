@@ -28,7 +28,7 @@ from grids import Array, Box, Grid, Layout, Region
 
 _SLACK = 20  # leaks are worst cases over the region, so they may be larger than those of masses
 # The comfortable and the most cells, where the rates of a noiseless axis make solves dearer.
-_NOISELESS_CELLS = 40_000, 400_000
+_NOISELESS_CELLS = 25_000, 200_000
 _TRIAL_TOL = 1e-3
 
 
@@ -92,11 +92,14 @@ def fit_cells(
         if solver.resolution
         else _crowded(paths, unmirrored(layout, outline.free), outline, spans)
     )
-    scheme = solver.scheme(layout.grid(first_level(region.dimension)))
-    if paths.stops and scheme.powers[0] == 2:
+    scheme = paths.scheme(layout.grid(first_level(region.dimension)))
+    if paths.stops and scheme.powers[0] > 1:
         flat = outline.flat and _on_faces(outline, layout) and not any(outline.corners)
         smooth = flat and not wall and not any(scheme.noiseless)
         scheme = replace(scheme, powers=(2, 3, 4, 5) if smooth else (2,))
+    if any(scheme.noiseless) and scheme.powers[0] > 1:
+        # Over a barrier the higher powers outweigh the erratic error of paths that graze.
+        scheme = replace(scheme, powers=(2, 4, 5))
     if any(scheme.noiseless) and region.dimension == 2:
         accuracy = replace(accuracy, comfort=_NOISELESS_CELLS[0], limit=_NOISELESS_CELLS[1])
     stiff = trials.jumps * EPSILON * 1000 > accuracy.time and region.dimension < 3
@@ -142,6 +145,14 @@ class _Trials:
         self.slack = _SLACK * (30 if paths.noiseless.any() and not paths.solver.tol else 1)
 
     def __call__(self, grid: Grid) -> Trial:
+        trial = self._trial(grid)
+        if self.paths.noiseless.any() and np.max(trial.leaks) > self.paths.solver.accuracy.cut:
+            # On coarse cells, the ripples of a wide stencil would pass for paths that get out.
+            finer = Layout.of(grid).grid(round(2.5 * first_level(grid.dimension)))
+            return replace(trial, leaks=self._trial(finer).leaks)
+        return trial
+
+    def _trial(self, grid: Grid) -> Trial:
         paths, goal, d = self.paths, self.goal, grid.dimension
         grid = Grid.from_axes(grid.axes)
         grid = wall.cut(grid) if (wall := paths.solver.problem.region) else grid
@@ -205,7 +216,7 @@ class _Trials:
     def _refuse_noiseless_walls(self, generator: Generator, stopped: Stopped, time: Array) -> None:
         solver, grid = self.paths.solver, generator.grid
         if self.paths.noiseless.any():
-            opened = solver.generator(grid, solver.scheme(grid), open_cuts=True)
+            opened = solver.generator(grid, self.paths.scheme(grid), open_cuts=True)
             taken = opened.chain.outflow(stopped.spread(time).ravel())
             leaks = solver.by_side(dict(zip(opened.sinks, taken, strict=True)), cuts=True)
             # Paths that start in a corner of the region may hit a wall that the mass never nears.

@@ -123,8 +123,15 @@ class Paths:
         names += [part.name for part in self.sets]
         return Boundaries(problem, region, self.sets, {n: float(n == goal.exit) for n in names})
 
+    def scheme(self, grid: Grid) -> Scheme:
+        """Fitted fluxes; but beside an axis without noise they would heat the paths."""
+        if self.solver.grid or not self.noiseless.any():
+            return self.solver.scheme(grid)
+        cut = np.not_equal(grid.box.bounds, self.problem.box.bounds).all(axis=1)
+        return self.solver.scheme(grid, list(cut & ~self.noiseless))
+
     def generator(self, grid: Grid, scheme: Scheme | None = None) -> Generator:
-        return self.solver.generator(grid, scheme or self.solver.scheme(grid))
+        return self.solver.generator(grid, scheme or self.scheme(grid))
 
     def stopped(self, generator: Generator, goal: Goal, open_cells: Array | None = None) -> Stopped:
         stopped = stop(generator, self.stops, goal.reverse and goal.reverse(generator), open_cells)

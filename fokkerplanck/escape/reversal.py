@@ -42,9 +42,6 @@ class Equilibrium:
         if generator.reversible:
             masses, self.error = stationary_masses(generator, tol)
             return masses
-        if self._inertial:
-            logs = self.paths.problem.dynamics.log_gibbs(grid.points, 0.0)
-            return np.asarray(np.exp(logs - logs.max()) * grid.volumes).ravel()
         # To take mass from one cell and put it back there changes nothing.
         alive = chain.paces > 0
         rates, pin = chain.rates().tocsr()[alive][:, alive], np.zeros(alive.sum())

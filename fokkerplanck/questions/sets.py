@@ -98,12 +98,13 @@ class Set:
     def hull(self, hints: Sequence[Array]) -> Array | None:
         """Bounds (d, 2) that just hold the set, or None if it goes on without end."""
         bounds, parts = np.array(self.box.bounds), self.islands(hints, bands=True)
-        ends = (
-            np.array([np.min(parts, axis=(0, 2)), np.max(parts, axis=(0, 2))]).T
-            if parts
-            else bounds
-        )
-        for _ in range(8 if np.isfinite(ends).all() else 0):
+        if np.isfinite(bounds).all():
+            nodes = [np.linspace(*pair, SCAN[len(bounds)]) for pair in bounds]
+            parts += [hull_of(mask, nodes)] if (mask := self.holds(lattice(nodes))).any() else []
+        if not parts:
+            return None
+        ends = np.array([np.min(parts, axis=(0, 2)), np.max(parts, axis=(0, 2))]).T
+        for _ in range(8):
             ends = (ends + np.diff(ends) * [-0.5, 0.5]).clip(bounds[:, :1], bounds[:, 1:])
             nodes = [np.linspace(*pair, SCAN[len(ends)]) for pair in ends]
             if not (mask := self.holds(lattice(nodes))).any():
