@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fokkerplanck.questions.solver import Solver
 from fokkerplanck.questions.stationary import explaining_escape, require_equilibrium
 from fokkerplanck.refinement.ladder import Refined, Rung, refine
 from fokkerplanck.results.estimate import Estimate
@@ -82,9 +81,9 @@ def _criteria(
     weights: Sequence[Weight],
     tail: Callable[[Outskirts], tuple[Interval, float]],
 ) -> tuple[Estimate, ...]:
-    """`tail` gives bounds on a rate, and the c for which the criteria tend to c/rate at infinity."""
+    """`tail` gives bounds on a rate, and the c for which the criteria tend to c/rate far out."""
     measure = read_measure(p, support)
-    solver, box = Solver(measure.problem, tol), measure.problem.box
+    solver, box = measure.solver(tol), measure.problem.box
     if box.dimension > 1 or box.periodic:
         raise ValueError(f"these brackets hold on an interval of the line, not on {box}")
     require_equilibrium(solver, "a bracket", "decay_rate")

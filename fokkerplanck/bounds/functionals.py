@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fokkerplanck.errors import AccuracyError
-from fokkerplanck.problem import Coefficient, Points, Problem
+from fokkerplanck.problem import Coefficient, Problem
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.questions.stationary import stationary
 from fokkerplanck.refinement.accuracy import SETTLE

@@ -14,6 +14,7 @@ from fokkerplanck.results.fields import Field
 from fokkerplanck.spectral.entropy import EntropyRatio, Summit
 from fokkerplanck.spectral.outer_cells import outer_cells
 from fokkerplanck.spectral.outskirts import Ray
+from fokkerplanck.spectral.ridges import require_whole_ridges
 from fokkerplanck.spectral.search import CUT_ERROR, Search, peaks_of, resampled
 from grids import Array, Grid
 
@@ -106,6 +107,8 @@ class Hunt:
     def attempt(self, grid: Grid) -> Trial:
         search = self.search
         generator = search.generator(grid, self.solver.trial_scheme(grid))
+        if not self.solver.resolution:
+            require_whole_ridges(generator)
         level = search.modes(generator, grid.dimension + 1, self.solver.accuracy.cut / 10)
         self.ratio = ratio = EntropyRatio(generator, self.gap)
         found = summits_of(ratio, level.modes.vectors)

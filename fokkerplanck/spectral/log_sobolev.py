@@ -49,7 +49,7 @@ def log_sobolev_constant(
     if resolution is None and (product := by_factors(log_sobolev_constant, p, support, tol)):
         return product
     measure = read_measure(p, support)
-    solver = Solver(measure.problem, tol, resolution)
+    solver = measure.solver(tol, resolution)
     require_equilibrium(solver, "log_sobolev_constant", "decay_rate")
     if witness := noiseless_coordinate(solver):
         return Constant.infinite("C_LSI", measure.form, "noiseless", lambda: witness)

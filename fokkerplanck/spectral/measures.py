@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import SDE, Langevin, Problem
+from fokkerplanck.questions.solver import Solver
 from fokkerplanck.questions.tails import StationaryOrigin
+from fokkerplanck.refinement.ladder import Resolution
 from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.results.density import Density
 from fokkerplanck.results.estimate import Constant
@@ -23,11 +25,22 @@ from grids import Array, Box, Grid, real_array
 
 @dataclass(frozen=True)
 class Measure:
-    """A problem, its Dirichlet form in words, and the relative error its law hands on."""
+    """A problem, its Dirichlet form in words, and the relative error its law hands on.
+
+    If it is `continued` to where its formula underflows, that serves the cells, but not the
+    probes of the tails.
+    """
 
     problem: Problem
     form: str
     inherited: float = 0.0
+    continued: Problem | None = None
+
+    def solver(self, tol: float | None, resolution: Resolution | None = None) -> Solver:
+        solver = Solver(self.problem, tol, resolution)
+        if self.continued:
+            vars(solver).update(generator=Solver(self.continued, tol).generator)
+        return solver
 
 
 def read_measure(p: Any, support: Any, smooth: bool = False) -> Measure:
@@ -44,8 +57,8 @@ def read_measure(p: Any, support: Any, smooth: bool = False) -> Measure:
             "For a function, pass Density(function, domain)."
         )
     law = read_law(p, Box.space(len(law_support(p))), "the law")
-    log_density = without_subnormals(law.log_function, [x[0] for x in law.hints.values()])
-    return _gibbs(log_density, _within(law.support, support))
+    peak = [x[0] for x in law.hints.values()]
+    return _of_formula(law.log_function, peak, _within(law.support, support))
 
 
 def by_factors(
@@ -73,6 +86,12 @@ def _gibbs(log_density: LogFunction, domain: Box | Grid, inherited: float = 0.0)
     return Measure(Problem(Langevin(lambda *x: -log_density(x)), domain), "|∇f|²", inherited)
 
 
+def _of_formula(log_density: LogFunction, peak: Sequence[float], box: Box) -> Measure:
+    sound = without_subnormals(log_density, peak)
+    continued = None if sound is log_density else _gibbs(past_underflow(sound, peak), box).problem
+    return replace(_gibbs(sound, box), continued=continued)
+
+
 def _within(box: Box, support: Any) -> Box:
     if support is None:
         return box
@@ -94,10 +113,7 @@ def _of_density(density: Density, support: Any, smooth: bool) -> Measure:
         raise ValueError("all the mass is at one point, so there is no density")
     if profile.exact and not profile.region:
         box = profile.tails.support if isinstance(profile.tails, Law) else profile.domain
-        exact = without_subnormals(profile.exact, profile.peak)
-        if box.dimension > 1 and not smooth:
-            exact = past_underflow(exact, profile.peak, profile.grid.box)
-        return _gibbs(exact, _within(box, support))
+        return _of_formula(profile.exact, profile.peak, _within(box, support))
     box = _within(profile.domain, support)
     if isinstance(profile.origin, StationaryOrigin) and (found := _of_drift(density, box)):
         return found

@@ -275,7 +275,7 @@ def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outsk
         tensor = dynamics.diffusion(middle[:, None], 0.0)[..., 0] / np.outer(units, units)
         whitening = np.linalg.inv(np.linalg.cholesky(tensor + 1e-12 * np.eye(d)))
 
-    def look(codes: Array, zoom: float = 1.0) -> tuple[Array, Array]:
+    def look(codes: Array, zoom: float = 1.0, stride: float = 1.0) -> tuple[Array, Array]:
         """`codes` (d, radii, n) hold a direction, and a place along each bounded axis."""
         lengths = np.linalg.norm(np.tensordot(whitening, codes[open_axes], 1), axis=0) + 1e-300
         points, steps = [], []
@@ -287,7 +287,7 @@ def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outsk
                 x = np.mean(span.bounds) + np.ptp(span.bounds) / 2 * codes[a].clip(-0.999, 0.999)
                 step = np.array(_STEP * halves[a])
             points.append(x)
-            steps.append(step)
+            steps.append(step * stride)
         return np.array(points), steepness_of(problem, points, steps)
 
     def cube(count: int) -> Array:
@@ -304,8 +304,11 @@ def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outsk
         codes = codes[:, rows, best, None] + spacing * moves
     places, steepness = points[:, rows, best], values[rows, best]
     # A valley that runs into overflow or underflow is lost from there on.
-    points, values = look(codes[..., [moves.shape[-1] // 2]], 1.7)
+    codes = codes[..., [moves.shape[-1] // 2]]
+    points, values = look(codes, 1.7)
     onward = np.isfinite(steepness) & (np.isfinite(values) | ~problem.contains(points))[:, 0]
+    # So is one that has become narrower than the differences.
+    onward[16:] &= np.isclose(look(codes, stride=2)[1][:, 0], steepness, 1e-6, 0)[16:]
     size = len(radii) if onward.all() else int(onward.argmin())
     if size < 4:
         return Outskirts(places[:, :0], steepness[:0])

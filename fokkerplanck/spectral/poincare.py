@@ -48,7 +48,7 @@ def poincare_constant(
     if resolution is None and (product := by_factors(poincare_constant, p, support, tol)):
         return product
     measure = read_measure(p, support)
-    solver = Solver(measure.problem, tol, resolution)
+    solver = measure.solver(tol, resolution)
     require_equilibrium(solver, "poincare_constant", "decay_rate")
     if witness := noiseless_coordinate(solver):
         return Constant.infinite("C_PI", measure.form, "noiseless", lambda: witness)

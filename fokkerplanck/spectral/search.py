@@ -17,7 +17,7 @@ from fokkerplanck.linalg.eigen import Modes, reversible_modes, unit_root
 from fokkerplanck.questions.covering import mark_ends, spans_for_equilibrium
 from fokkerplanck.questions.metastable import natural_rate, scheme_for_long_times
 from fokkerplanck.questions.solver import Solver
-from fokkerplanck.refinement.spans import Span, joined, spans_of
+from fokkerplanck.refinement.spans import Needs, Span, joined, spans_of
 from fokkerplanck.refinement.survey import EscapeError, Survey, Trial
 from fokkerplanck.spectral.outer_cells import mode_of_functions
 from fokkerplanck.spectral.outskirts import (
@@ -27,6 +27,7 @@ from fokkerplanck.spectral.outskirts import (
     steep_lengths,
     widen_to_mass,
 )
+from fokkerplanck.spectral.ridges import PinchedError, require_whole_ridges
 from grids import Array, Grid, Layout
 from grids.interpolation import resample
 
@@ -86,6 +87,7 @@ class Search:
         self.margin = 1.03 if self.problem.box.dimension == 1 else 1.12
         self.reference: Level | None = None
         self.extra_cover: list[Array] = []
+        self.extra_needs: list[list[Needs]] = []
 
     @cached_property
     def first_spans(self) -> list[Span]:
@@ -204,6 +206,8 @@ class Search:
         if np.count_nonzero(generator.chain.bands[0]) < grid.size / 100:
             # The region is a speck among these cells, which must first close in on it.
             return Trial(grid.volumes[None] / grid.volumes.sum())
+        if not self.solver.resolution:
+            require_whole_ridges(generator)
         self.reference = self.with_spares(generator)
         if self.top_rate > _NEAR_EDGE * self.outskirts.edge[0]:
             raise NearEdgeError
@@ -220,6 +224,8 @@ class Search:
         for places in self.extra_cover:
             for span, line in zip(spans, places, strict=True):
                 span.cover(float(line.min()), float(line.max()), keep=True)
+        for span, *needs in zip(spans, *self.extra_needs, strict=True):
+            span.fixed = joined(span.fixed, *needs)
         if self.problem.loses_mass and len(spans) == 1 and self.outskirts.edge[0] < math.inf:
             # No π shows the cells how steep the slope is, and coarse ones would lower the edge.
             x = np.linspace(spans[0].ends[0], spans[0].ends[1], 259)[1:-1]
@@ -228,13 +234,19 @@ class Search:
         return spans
 
     def fitted(self, attempt: Callable[[Grid], Trial]) -> Survey:
-        try:
-            return self.connected(self.solver.survey(self.spans, attempt))
-        except EscapeError as error:
-            raise AccuracyError(
-                f"the slowest modes are not confined: {error}, so the spectrum may be "
-                "continuous. Ask on a finite Box."
-            ) from None
+        for _ in range(12):
+            try:
+                return self.connected(self.solver.survey(self.spans, attempt))
+            except PinchedError as pinched:
+                self.extra_needs.append(pinched.needs)
+            except EscapeError as error:
+                raise AccuracyError(
+                    f"the slowest modes are not confined: {error}, so the spectrum may be "
+                    "continuous. Ask on a finite Box."
+                ) from None
+        raise AccuracyError(
+            "the law lies along a ridge too narrow for the cells. Use coordinates that follow it."
+        )
 
     def connected(self, cells: Survey) -> Survey:
         """Refuse a break at which π is a power of the distance: no face can stand for that."""

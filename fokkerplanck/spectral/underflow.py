@@ -8,7 +8,7 @@ import numpy as np
 
 from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.spectral.iterated import columns
-from grids import Array, Box
+from grids import Array
 
 _FAINT, _GONE = -670.0, -800.0  # either side of the logs of subnormal numbers, in any units
 _OFFSETS = np.outer([-1, 1], np.geomspace(1e-30, 1e30, 61)).ravel()
@@ -28,13 +28,13 @@ def without_subnormals(log_density: LogFunction, peak: Sequence[float]) -> LogFu
     return masked
 
 
-def past_underflow(log_density: LogFunction, peak: Sequence[float], cells: Box) -> LogFunction:
+def past_underflow(log_density: LogFunction, peak: Sequence[float]) -> LogFunction:
     """The corners of the cells may lie where it has underflowed: there it falls on smoothly."""
-    centre, reach = np.reshape(peak, (-1, 1)), 1.5 * np.diff(cells.bounds)
+    centre = np.reshape(peak, (-1, 1))
 
     def continued(points: Sequence[Array]) -> Array:
         offsets, logs = columns(points) - centre, np.array(log_density(list(columns(points))))
-        lost = np.isneginf(logs) & (np.abs(offsets) < reach).all(axis=0)
+        lost = np.isneginf(logs)
         if lost.any():
             share = np.zeros(lost.sum())
             for step in 0.5 ** np.arange(1, 31):

@@ -85,7 +85,8 @@ SPECTRA = {
 def test_complex_eigenvalues_by_rising_real_part(problem, halves):
     truth = np.array([0, *(w for z in halves for w in (z, z.conjugate())[: 1 + bool(z.imag)])])
     found = fp.spectrum(problem, len(truth), tol=1e-4)
-    assert not (found.reversible or fp.is_reversible(problem))
+    assert not found.reversible
+    assert not fp.is_reversible(problem)
     assert (np.abs(found.eigenvalues - truth) <= found.errors).all()
     assert (found.errors <= 1e-4 * np.abs(truth)).all()
 

@@ -166,7 +166,7 @@ def test_poincare_constants_that_the_log_sobolev_constant_exceeds(problem, truth
     check(fp.poincare_constant(problem), truth)
 
 
-@settings(max_examples=12, derandomize=True, deadline=None)
+@settings(max_examples=12, derandomize=True, deadline=None, phases=["generate"])
 @given(
     quartic=some.floats(0, 2),
     bump=some.floats(-2, 2),
@@ -176,7 +176,7 @@ def test_poincare_constants_that_the_log_sobolev_constant_exceeds(problem, truth
 )
 def test_order_and_scaling(quartic, bump, centre, temperature, mobility):
     def potential(x):
-        return x**2 / 2 + round(quartic, 2) * x**4 + bump * np.log(np.cosh(x - centre))
+        return x**2 / 2 + round(quartic, 2) * x**4 + bump * np.logaddexp(x - centre, centre - x)
 
     problem, temperature, mobility = gibbs(potential), 10**temperature, 10**mobility
     poincare, sobolev = fp.poincare_constant(problem), fp.log_sobolev_constant(problem)
@@ -188,7 +188,7 @@ def test_order_and_scaling(quartic, bump, centre, temperature, mobility):
     assert fp.log_sobolev_constant(scaled) * temperature * mobility == pytest.approx(sobolev, 2e-6)
 
 
-@settings(max_examples=4, derandomize=True, deadline=None)
+@settings(max_examples=4, derandomize=True, deadline=None, phases=["generate"])
 @given(angle=some.floats(0.1, 3), width=some.floats(0.7, 2))
 def test_tensorisation_in_rotated_coordinates(angle, width):
     cosine, sine = np.cos(angle), np.sin(angle)
