@@ -6,7 +6,6 @@ added to the answer. So an infinite axis is right whether paths come back from a
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -51,23 +50,17 @@ class Cells:
         return Resolution(self.layout, result.levels)
 
 
-def fit_cells(
-    paths: Paths,
-    goal: Goal,
-    region: Box,
-    floor: float = 0.0,
-    masses: Callable[[Generator], Array] | None = None,
-) -> Cells:
-    """Cells for the answer in `region` and, if they are given, for the stationary `masses`."""
+def fit_cells(paths: Paths, goal: Goal, region: Box, floor: float = 0.0) -> Cells:
+    """Cells for the answer in `region`, and for the stationary law if it depends on that."""
     solver, problem, accuracy = paths.solver, paths.problem, paths.solver.accuracy
     wall = solver.problem.region
     free = paths.boundaries(goal, region).free
     # The stationary masses go on inside the sets, and need cells there too.
-    whole = masses and not paths.noiseless.any()
+    whole = goal.masses and not paths.noiseless.any()
     solver.free = wall if whole else Region(lambda x: free(x) - 0.5, vanish=True)
-    trials = _Trials(paths, goal, region, floor, masses)
+    trials = _Trials(paths, goal, region, floor)
     spans = [] if solver.resolution else paths.prospect.spans(region, solver.depth)
-    if masses and spans:
+    if goal.masses and spans:
         wells = spans_for_law(problem, solver.depth + 2)
         for span, well in zip(spans, wells, strict=True):
             span.cover(*well.ends)
@@ -132,16 +125,9 @@ def _crowded(paths: Paths, layout: Layout, outline: Outline, spans: list[Span]) 
 class _Trials:
     """Coarse solves with absorbing cuts."""
 
-    def __init__(
-        self,
-        paths: Paths,
-        goal: Goal,
-        region: Box,
-        floor: float,
-        masses: Callable[[Generator], Array] | None,
-    ) -> None:
+    def __init__(self, paths: Paths, goal: Goal, region: Box, floor: float) -> None:
         self.paths, self.goal, self.region, self.floor = paths, goal, region, floor
-        self.masses, self.open, self.jumps = masses, False, 0.0
+        self.open, self.jumps = False, 0.0
         self.slack = _SLACK * (30 if paths.noiseless.any() and not paths.solver.tol else 1)
 
     def __call__(self, grid: Grid) -> Trial:
@@ -177,14 +163,14 @@ class _Trials:
         rows = [np.arcsinh(shape) * fading * grid.size ** (1 / d - 1)]
         rows += [stopped.spread(occupied / occupied.sum()) * fading] * (goal.exit is None)
         leaks, reach, entering = np.zeros((d, 2)), [visits], None
-        if self.masses:
-            masses = self.masses(generator)
+        if goal.masses:
+            masses = goal.masses(generator)
             # Each rate is per unit of the mass on its own side, however little that is.
-            ahead = np.clip(shape.ravel() * scale + stopped.within["b"], 0, 1)
+            ahead = np.clip(shape.ravel() * scale + stopped.within[goal.exit or ""], 0, 1)
             sides = [np.abs(masses) * part for part in (ahead, 1 - ahead)]
             reach += [side.reshape(grid.shape) / max(side.sum(), 1e-300) for side in sides]
             rows += reach[1:]
-            entering = np.abs(stopped.entering(generator, masses, "a"))
+            entering = starts if goal.reverse else np.abs(stopped.entering(generator, masses, "a"))
         for (a, side), rates in cuts.items():
             worth = np.maximum(self._far_values(shape, grid, a, side), goal.exit is None)
             lost = np.abs(green((rates * worth.ravel())[free]))
@@ -193,7 +179,7 @@ class _Trials:
                 share = entering @ lost / max(entering @ np.abs(values) / scale, 1e-300)
                 leaks[a, side] += share / self.slack + np.take(reach[1:], -side, a + 1).sum()
         self._refuse_noiseless_walls(generator, stopped, occupied)
-        if cuts and not self.masses and leaks.max() <= paths.solver.accuracy.cut:
+        if cuts and not goal.masses and leaks.max() <= paths.solver.accuracy.cut:
             # Cuts that reflect leave no layer, and are as good unless paths leave for ever.
             try:
                 closed = paths.values(generator, goal, _TRIAL_TOL)[0]

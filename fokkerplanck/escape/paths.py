@@ -36,12 +36,15 @@ class Goal:
         If it is a chance, the set or sink at which that is 1. Otherwise it is a time.
     reverse
         If the paths run back in time, what gives their rates.
+    masses
+        If the answer depends on the stationary masses, what gives those.
     """
 
     label: str
     solve: Callable[[Stopped, Solve], Array]
     exit: str | None = None
     reverse: Callable[[Generator], Any] | None = None
+    masses: Callable[[Generator], Array] | None = None
 
     @classmethod
     def chance(cls, label: str, exit: str) -> Goal:

@@ -44,6 +44,9 @@ class Prospect(Outlook):
         margin = (high - low) / 10 if well else max(length, (high - low) / 2)
         if not well and math.isfinite(upper - lower):
             margin = upper - lower if upper - lower < 300 * margin else margin
+        for bound in np.compress(self._marked[a].remote, (lower, upper)):
+            # Distances from such an end count by their logarithm.
+            margin = max(margin, 0 if well else min(abs(low - bound), abs(high - bound)))
         ends = [low - margin, high + margin]
         if well:
             ends = [

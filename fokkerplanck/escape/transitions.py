@@ -94,7 +94,8 @@ def committor(
     paths = Paths("committor", problem, {"a": a, "b": b}, tol, resolution)
     if not backward:
         return solve_field(paths, _FORWARD, estimate_error)
-    goal = replace(_BACKWARD, reverse=Equilibrium(problem, paths, "backward=True").reversed_rates)
+    law = Equilibrium(problem, paths, "backward=True")
+    goal = replace(_BACKWARD, reverse=law.reversed_rates, masses=law.masses)
     return solve_field(paths, goal, estimate_error)
 
 
@@ -134,7 +135,7 @@ def rate(
         return Rate(*(Estimate(*pair, cells.resolution(result)) for pair in pairs))
 
     return refine(
-        lambda grid: _rates(equilibrium, paths.generator(grid, cells.scheme), cells.accuracy.time),
+        lambda grid: _rates(equilibrium, paths.generator(grid, cells.scheme), cells.tol),
         finish,
         cells.layout,
         cells.accuracy,
@@ -219,7 +220,7 @@ def reactive_current(
 def _cells(equilibrium: Equilibrium) -> Cells:
     paths = equilibrium.paths
     with explaining_escape():
-        return fit_cells(paths, _FORWARD, paths.region, masses=equilibrium.masses)
+        return fit_cells(paths, replace(_FORWARD, masses=equilibrium.masses), paths.region)
 
 
 def _rates(equilibrium: Equilibrium, generator: Generator, tol: float) -> Rung:

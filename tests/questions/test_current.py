@@ -128,3 +128,12 @@ def test_what_has_no_current_is_refused():
         fp.current(SPRING, run)
     with pytest.raises(ValueError, match="axes"):
         fp.current(SPRING, fp.Density(norm(), fp.Box(y=(-5, 5))))
+
+
+def test_a_disc_that_turns_carries_its_uniform_law_round():
+    disc = fp.Box(x=(-1, 1), y=(-1, 1), inside=lambda x, y: 1 - x**2 - y**2)
+    problem = fp.Problem(fp.SDE(lambda x, y: (-y, x), diffusion=0.5), disc)
+    field = fp.current(problem, fp.stationary(problem, tol=1e-3), tol=1e-2)
+    x, y = np.array([0, 0.3, -0.6, 1]), np.array([0.2, 0.5, 0.6, 1])
+    exact = np.array([-y, x]) / np.pi * (x < 1)
+    assert np.abs(field(x, y) - exact).max() <= field.error * field.scale

@@ -202,3 +202,19 @@ def test_what_cannot_be_answered_is_refused():
         fp.expectation(FREE, np.cos, [-1])
     with pytest.raises(ValueError, match="outside"):
         fp.expectation(FREE.replace(domain=HALF_LINE), np.cos, [1])[0](-1)
+
+
+@pytest.mark.parametrize("absorbing", [False, True])
+def test_a_mode_of_the_disc_decays_at_its_rate(absorbing):
+    from scipy.special import j0, jn_zeros
+
+    def mode(x, y):
+        return j0(k * np.hypot(x, y))
+
+    k = jn_zeros(0 if absorbing else 1, 1)[0]
+    disc = fp.Box(x=(-np.inf, np.inf), y=(-2, 2), inside=lambda x, y: 1 - x**2 - y**2)
+    problem = fp.Problem(fp.SDE(0, diffusion=1), disc, fp.Absorbing() if absorbing else None)
+    field = fp.expectation(problem, mode, [0.05], tol=3e-3)[0]
+    x, y = np.outer([0.6, -0.8], np.linspace(0, 1, 30))
+    assert np.abs(field(x, y) - mode(x, y) * np.exp(-0.05 * k**2)).max() < field.error * field.scale
+    assert field(1, 1) == pytest.approx(0 if absorbing else np.nan, nan_ok=True)

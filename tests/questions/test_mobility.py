@@ -80,3 +80,14 @@ def test_problems_without_a_long_run_are_refused():
         fp.effective_diffusion(washboard(1, 1, 1).replace(killing=1))
     with pytest.raises(ValueError, match="depend on time"):
         fp.mean_velocity(fp.Problem(fp.SDE(lambda t: np.cos(t), noise=1), RING))
+
+
+def test_a_square_array_of_obstacles_has_rayleighs_diffusion():
+    cell = {"x": (-0.5, 0.5), "y": (-0.5, 0.5)}
+    box = fp.Box(cell, periodic=("x", "y"), inside=lambda x, y: np.hypot(x, y) - 0.3)
+    f = 0.09 * np.pi
+    exact = (1 - 2 * f / (1 + f - 0.305827 * f**4 - 0.013362 * f**8)) / (1 - f)
+    spread = fp.effective_diffusion(fp.Problem(fp.SDE(0, diffusion=1), box), axis="x", tol=3e-3)
+    assert abs(spread - exact) <= spread.error
+    driven = fp.Problem(fp.SDE([0.01, 0], diffusion=1), box)
+    assert fp.mean_velocity(driven, axis="x", tol=3e-3) == pytest.approx(0.01 * exact, rel=3e-3)
