@@ -19,7 +19,7 @@ results = []
 for ax, pull, last in zip(axes, (0, 2.5), (16, 3), strict=True):
     model = fp.Langevin(lambda x, pull=pull: (x**2 - 1) ** 2 + pull * x**2, temperature=0.5)
     found = fp.convergence(fp.Problem(model, fp.Box.space(1)), start, np.linspace(0, last, 9))
-    found.plot(ax).set_title(f"V = (x² − 1)² + {pull}x²")
+    found.plot(ax).set_title("V = (x² − 1)²" + f" + {pull}x²" * bool(pull))
     print(found, end="\n\n")
     results.append(found)
 figure.savefig("decay_theorems.png")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from fokkerplanck.refinement.ladder import Norm, Refined, Rung, refine
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.integrals import expect
 from fokkerplanck.results.profile import Profile
-from grids import BASE_LEVEL, Array, Grid, Layout
+from grids import BASE_LEVEL, Array, Grading, Grid, Layout
 
 FLOOR = 1e-3  # of the spread of the laws: below it, the tolerance is absolute
 ROUGH = "the laws are too rough, or have too much error. Pass a larger tol, or sharper densities"
@@ -130,19 +130,6 @@ def _squared(
     return refine_pair(solve, finish, p, q, aim / 8 if dimension == 1 else aim, tol, _Root(floor))
 
 
-@dataclass(frozen=True)
-class _Levels(Layout):
-    """For the refinement loop: a stand-in grid whose one axis has as many cells as the level."""
-
-    count: Callable[[int], int] = int
-
-    def size(self, level: int) -> int:
-        return self.count(level)
-
-    def grid(self, level: int) -> Grid:
-        return Grid(level=(0, 1, level))
-
-
 def refine_pair(
     solve: Callable[[int, Grid], Rung],
     finish: Callable[[Refined], Result],
@@ -156,27 +143,19 @@ def refine_pair(
     dimension = p.profile.grid.dimension
     comfort, limit = _CELLS.get(dimension, (120_000, 3_000_000))
     powers = (2, 4) if dimension == 1 else (4, 6, 8) if p.smooth and q.smooth else (2, 3, 4)
-    first = {1: 128, 2: BASE_LEVEL}.get(dimension, 6 if p.layout and q.layout else BASE_LEVEL)
-    levels = _Levels((), count=lambda level: max(p.size(level), q.size(level)))
-    if dimension == 1:
-        levels = _Levels((), count=lambda level: max(m.size(level) for m in (p, q) if m.layout))
-    accuracy = Accuracy(aim, tol or SETTLE, comfort, limit)
+    # A user's cells serve for four levels, with less and less softening, before they are split.
+    first = 128 if dimension == 1 else BASE_LEVEL if dimension == 2 and p.layout and q.layout else 6
+    # The loop is given one family of grids: a stand-in with as many cells as the larger law's.
+    size = max(m.size(NATIVE) for m in (p, q) if m.layout or dimension > 1)
+    count = size ** (1 / dimension) * BASE_LEVEL / NATIVE
+    layout = Layout(tuple(Grading(name, 0, 1, count=count) for name in p.profile.grid.names))
 
     def rung(grid: Grid) -> Rung:
-        found = solve(grid.size, grid)
-        # The loop takes the work to be for as many cells as the stand-in has.
-        return replace(found, work=found.work * grid.size / levels.size(grid.size))
+        return solve(grid.shape[0] // int(layout.gradings[0].shares[-1]), grid)
 
+    accuracy = Accuracy(aim, tol or SETTLE, comfort, limit)
     try:
-        return refine(
-            rung,
-            finish,
-            levels,
-            accuracy,
-            powers=powers,
-            norm=norm,
-            first=first,
-        )
+        return refine(rung, finish, layout, accuracy, powers=powers, norm=norm, first=first)
     except AccuracyError as error:
         if error.best is None:
             raise
