@@ -62,13 +62,13 @@ class Panels:
 def fit_panels(
     function: Callable[[Array], Array],
     edges: Array,
-    allowed: Callable[[Array, Array], Array | float],
+    accepts: Callable[[Array, Array, Array], Array],
     most: int,
 ) -> Panels | None:
     """Bisect `edges` until polynomials follow `function`; None if `most` panels do not.
 
-    `function` gives a row of components for each of its rising points. `allowed` gives the
-    misfit allowed in each panel and component, from the samples and the panels' widths.
+    `function` gives a row of components for each of its rising points. `accepts` says which
+    panels will do, from their nodes, samples and misfits.
     """
     lower, upper = edges[:-1], edges[1:]
     kept: list[tuple[Array, Array, Array]] = []
@@ -80,7 +80,7 @@ def fit_panels(
         samples = function(nodes.ravel()).reshape(*nodes.shape, -1)
         series = _ANALYSIS @ samples
         misfits = np.abs(series[:, -2:]).sum(axis=1)
-        good = (misfits <= allowed(samples, widths)).all(axis=1)
+        good = accepts(nodes, samples, misfits)
         good |= widths < _NARROWEST * np.maximum(upper, 1e-17 * edges[-1])
         # Rounding in the high terms would grow in a derivative.
         series = series[good]

@@ -263,7 +263,7 @@ def march(
         step = min(wanted if attempt else 0.7 / radius, (upper - lower) / (1 + varying))
         later = upper if step >= 0.99 * (upper - now) else now + min(step, (upper - now) / 2)
         # Ending on a time that was asked for gives it the higher order.
-        reached = np.searchsorted(times, later, side="right")
+        reached = int(np.searchsorted(times, later, side="right"))
         if reached > done and times[reached - 1] > now + 0.1 * step:
             later = times[reached - 1]
         step = later - now

@@ -12,7 +12,7 @@ from fokkerplanck.linalg.flow import Leg
 from grids import Array
 from grids.panels import POINTS, Panels, fit_panels
 
-_VALUES = 8_000_000  # in the polynomials for the rates
+_VALUES = 16_000_000  # in the polynomials for the rates
 
 
 def rate_table(chain: Chain, source: Array | None) -> Array:
@@ -26,19 +26,29 @@ def steady_rates(table: Array, duration: float) -> Panels:
 
 
 def fit_rates(
-    tables: Callable[[Array], Array], size: int, edges: Array, tol: float
+    tables: Callable[[Array], Array], size: int, t0: float, edges: Array, tol: float
 ) -> Panels | None:
-    """Polynomials in time for the rates, or None if they change too often or too roughly."""
-    # An error in the rates tilts the balance between any two neighbours by as much.
-    shares = max(tol / (3 * size), 3e-14), max(tol / 20, 1e-13)
+    """Polynomials in the time since `t0`, or None if the rates change too often or too roughly."""
 
-    def allowed(samples: Array, widths: Array) -> Array:
-        sizes = np.abs(samples).max(axis=1).reshape(len(samples), -1, size)
-        sizes[:, :2] = shares[0] * sizes[:, :2].sum(axis=1, keepdims=True)
-        sizes[:, 2:] = shares[1] * sizes[:, 2:].max(axis=2, keepdims=True)
-        return np.asarray(sizes.reshape(len(samples), -1))
+    def accepts(nodes: Array, samples: Array, misfits: Array) -> Array:
+        high, low = (
+            part.reshape(len(nodes), -1, size) for part in (samples.max(1), samples.min(1))
+        )
+        widths = nodes[:, -1] - nodes[:, 0]
+        # Times are rounded, and so are rates that change quickly.
+        blur = 1e-13 * (abs(t0) + nodes[:, -1]) / (widths + 1e-300)
+        excess = np.maximum(misfits.reshape(high.shape) - blur[:, None, None] * (high - low), 0)
+        paces = np.abs(high[:, :2]).sum(axis=1) + 1e-300
+        # An error in the rates tilts the balance between any two neighbours by as much.
+        tilt = (excess[:, :2].max(axis=1) / paces).sum(axis=1) - 3e-14 * size
+        rest = high[:, 2:].max(axis=2) + 1e-25 * paces.max(axis=1, keepdims=True)
+        drain = (excess[:, 2:].max(axis=2) / rest).max(axis=1, initial=0) - 1e-13
+        # A brief wiggle does little harm, and noise or a kink would be chased without end.
+        return np.asarray(
+            np.maximum(tilt, 5 * drain) <= np.where(widths < edges[-1] / 100, 10, 0.3) * tol
+        )
 
-    return fit_panels(tables, edges, allowed, _VALUES // (4 * POINTS * size))
+    return fit_panels(tables, edges, accepts, _VALUES // (4 * POINTS * size))
 
 
 def run_line(

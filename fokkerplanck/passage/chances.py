@@ -103,8 +103,9 @@ class Chances(Mapping[str, Estimate]):
             times = self.t0 + horizon * np.array([0.25, 0.5, 1])
             run = self.solve(problem, self.start, times, t0=self.t0, tol=self.tol and self.tol / 2)
             last, left, outflow, error = -1, float(run.survival[-1]), run.outflow, run.error
-            before, now = np.diff(sum(outflow.values()))
-            fading = now <= max(before / 2, 1e-3 * aim * sum(outflow.values())[-1])
+            gone = np.sum([*outflow.values()], axis=0)
+            before, now = np.diff(gone)
+            fading = now <= max(before / 2, 1e-3 * aim * gone[-1])
             if not finite and look >= 2 and fading:
                 left = min(left, 2 * abs(now))
         raise AccuracyError(

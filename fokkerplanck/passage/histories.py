@@ -56,13 +56,13 @@ def fitted_history(
         kept = course.cells.reshape(len(durations), -1).sum(axis=1)
         return np.stack([kept, *(course.taken.get(name, 0 * kept) for name in exits)], axis=1)
 
-    def allowed(samples: Array, widths: Array) -> Array:
-        durations, errors, _ = seen[-1]
-        limit = np.maximum(tol, 2 * errors.reshape(len(widths), -1).max(axis=1))
-        early = durations.reshape(len(widths), -1)[:, -1] < begin
-        return np.where(early, np.inf, limit)[:, None]
+    def accepts(nodes: Array, samples: Array, misfits: Array) -> Array:
+        noise = seen[-1][1].reshape(nodes.shape).max(axis=1)
+        return np.asarray(
+            (misfits.max(axis=1) <= np.maximum(tol, 2 * noise)) | (nodes[:, -1] < begin)
+        )
 
-    panels = fit_panels(accounts, edges, allowed, _MOST)
+    panels = fit_panels(accounts, edges, accepts, _MOST)
     if panels is None:
         raise AccuracyError(
             "the passage density swings too often to follow. Ask for a shorter time."

@@ -55,7 +55,7 @@ def first_passage(
         On a `Grid` it governs the time integration alone.
     resolution
         An earlier answer's cells, stretched to these walls: a likelihood is then smooth in all
-        its parameters. They are refined only if they miss `tol`, or 1e-3 without one.
+        its parameters. Others are chosen only if they miss `tol`, or 1e-3 without one.
     estimate_error
         On a `Grid`, measure the errors against a refined solution.
 
@@ -131,6 +131,11 @@ def first_passage(
     if solver.grid is None:
         try:
             return run.on_box(finish)
+        except AccuracyError:
+            if resolution is None:
+                raise
+            # An optimiser strays far from where it began. New cells serve it better than a stop.
+            return first_passage(problem, start, asked, t0=origin, tol=tol)
         except EscapeError as error:
             raise AccuracyError(
                 f"{error}: the process runs off in finite time, or sticks at a bound where its "

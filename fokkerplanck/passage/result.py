@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,7 +88,7 @@ class FirstPassage(Storable):
     @classmethod
     def _restore(cls, **state: Any) -> FirstPassage:
         tables = ("density", "outflow", "density_error")
-        return replace(cls(**state), **{k: state[k] and Outflow(state[k]) for k in tables})
+        return cls(**state | {k: state[k] and Outflow(state[k]) for k in tables})
 
     def __repr__(self) -> str:
         span = f"{len(self.times)} times up to {self.times.max():g}"

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fokkerplanck.discretisation.scheme import Scheme
-from fokkerplanck.errors import AccuracyError
 from fokkerplanck.passage.cells import SMOOTH, LineSolver, pilot_for, plain_cells
 from fokkerplanck.passage.histories import compiled_history, first_edges, fitted_history, quadrature
 from fokkerplanck.questions.pilot import LeakError, Pilot
@@ -30,6 +29,7 @@ from grids import Array, Grid
 from grids.panels import Panels
 
 Result = TypeVar("Result")
+_ENDS = 10
 _CHASE = 6  # grids up to which a rare passage is refined for its own relative accuracy
 
 
@@ -156,7 +156,9 @@ class Run(Norm):
             pairs = zip(weights.tolist(), histories, strict=True)
             values = sum(weight * history(self.durations) for weight, history in pairs if weight)
             # An estimate passes through zero where the error need not.
-            errors = result.errors.reshape(len(self.nodes), -1)
+            # And the slope of a fitted polynomial is far worse at its ends than on average.
+            errors = result.errors + (_ENDS * result.value.unseen if self.edges.size else 0)
+            errors = errors.reshape(len(self.nodes), -1)
             near = np.arange(len(errors)) + np.arange(-3, 3)[:, None]
             errors = errors.take(near, axis=0, mode="clip").max(axis=0)
             errors = errors.take(self.nodes.searchsorted(self.durations), axis=0, mode="clip")
@@ -165,26 +167,13 @@ class Run(Norm):
                 Accounts(np.asarray(values), errors, self.total(result.errors), resolution)
             )
 
-        def ladder(accuracy: Accuracy, levels: tuple[int, ...] | None) -> Result:
-            histories.clear()
-            return refine(
-                solve,
-                conclude,
-                found.layout,
-                accuracy,
-                powers=scheme.powers,
-                norm=self,
-                shared=lambda value: self._shared(value, pilot.cut_error if pilot else 0.0),
-                levels=levels,
-            )
+        def shared(value: Rung) -> Array | float:
+            return self._shared(value, pilot.cut_error if pilot else 0.0)
 
-        if not solver.levels:
-            return ladder(self.accuracy, None)
-        try:
-            return ladder(self.accuracy, solver.levels)
-        except AccuracyError:
-            # An optimiser strays far from where it began. Finer cells serve it better than a stop.
-            return ladder(replace(self.accuracy, aim=min(self.accuracy.settle, 1e-2)), None)
+        options: dict[str, Any] = {"powers": scheme.powers, "levels": solver.levels}
+        return refine(
+            solve, conclude, found.layout, self.accuracy, norm=self, shared=shared, **options
+        )
 
     def _shared(self, value: Rung, cut: float) -> Array | float:
         """What is cut off, or wrong with the start, may leave with the rest or at any time."""

@@ -171,19 +171,22 @@ def _frame(problem: Problem, box: Box, t0: float, last: float) -> Frame:
 
     times = (last - t0 or 1e-9 * max(abs(t0), 1e-100)) * _SHARES
     while (met := np.isnan((seen := place(times))[:, 1])).any():
-        closer = np.linspace(*times[met.argmax() - 1 : met.argmax() + 1], len(times))
-        times = closer[np.isnan(place(closer)[:, 1]).argmax() - 1] * _SHARES
+        closer = times[met.argmax() - 1] + times[1] * _SHARES
+        times = closer[max(np.isnan(place(closer)[:, 1]).argmax() - 1, 0)] * _SHARES
         last = t0 + float(times[-1])
     units = np.array([gap if math.isfinite(gap) else np.ptp(seen[:, 0]), 1])
     rounding = 1e-14 * (abs(anchor) + np.abs(seen[:, 0]).max())
 
-    def allowed(samples: Array, widths: Array | None = None) -> Array:
+    def allowed(samples: Array) -> Array:
         narrowing = np.exp(-samples[..., 1].min(axis=1, initial=0))
         return np.asarray(_MISFIT * units + rounding * narrowing[:, None] ** [0, 1] / [1, gap])
 
+    def accepts(nodes: Array, samples: Array, misfits: Array) -> Array:
+        return np.asarray((misfits <= allowed(samples)).all(axis=1))
+
     breaks = np.array(problem.breaks.get("t", ())) - t0
     edges = np.union1d(times[[0, -1]], breaks[(breaks > 0) & (breaks < times[-1])])
-    while path := fit_panels(place, edges, allowed, _MOST):
+    while path := fit_panels(place, edges, accepts, _MOST):
         # A brief movement may lie between the nodes of a panel.
         missed = (np.abs(path(times) - seen) > 1e3 * allowed(seen[:, None])).any(axis=1)
         halved = (path.edges[:-1] + path.widths / 2)[path.locate(times[missed])]

@@ -97,7 +97,7 @@ class Drive:
         table, known = self.clock.table(problem, self.grid, t0, self.duration), self.clock.edges
         edges = known[table] if table in known else table.edges(self.duration)
         # Once polynomials have failed, they are not tried again.
-        rates = fit_rates(tables, self.grid.size, edges, tol) if len(edges) else None
+        rates = fit_rates(tables, self.grid.size, t0, edges, tol) if len(edges) else None
         known[table] = rates.edges if rates else edges[:0]
         return (sinks, rates) if rates else None
 
@@ -114,7 +114,10 @@ def timetable(problem: Problem, grid: Grid, t0: float, duration: float) -> Timet
         probe = _signature(coefficient, places, t0, duration)
         for count in _SAMPLES:
             nodes = [duration * np.linspace(0.4631e-9, 1 - 1e-9, count)]
-            breaks, found = scan(probe, 0, probe.function(nodes), nodes, 0)
+            values = probe.function(nodes)
+            # A pulse at the very end of the run may be all that gives the values a size.
+            unit = None if values[3:-3].any() else float(np.abs(values).max())
+            breaks, found = scan(Probe(probe.function, unit), 0, values, nodes, 0)
             if not breaks and not (found[1] < 16 * duration / count).any():
                 break
         stops, needs = stops + breaks, joined(needs, found)
