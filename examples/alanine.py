@@ -17,11 +17,11 @@ import fokkerplanck as fp
 
 def stand_in():
     phi, psi = np.meshgrid(*[np.linspace(-np.pi, np.pi, 24, endpoint=False)] * 2)
-    energy = 8 * np.cos(2 * phi + 0.3) + 3 * np.sin(phi) - 5 * np.cos(psi + np.sin(phi))
+    energy = 11 * np.cos(2 * phi + 0.3) + 3 * np.sin(phi) - 5 * np.cos(psi + np.sin(phi))
     return np.column_stack([phi.ravel(), psi.ravel(), energy.ravel()]).round(4)
 
 
-def near(centre, radius=0.3):
+def near(centre, radius=0.4):
     return lambda phi, psi: radius - np.hypot(phi - centre[0], psi - centre[1])
 
 
@@ -31,13 +31,13 @@ surface = fp.Tabulated(angles, energy, period=2 * np.pi)
 torus = fp.Box(phi=(-np.pi, np.pi), psi=(-np.pi, np.pi), periodic=("phi", "psi"))
 problem = fp.Problem(fp.Langevin(surface, temperature=2.494, diffusion=1), torus)
 
-modes = fp.spectrum(problem, 3, tol=1e-4)
+modes = fp.spectrum(problem, 3, tol=1e-3)
 print("eigenvalues", modes.eigenvalues[1:])
 
 # The two states are discs round the lowest points with φ near −1.4 and near +1.2.
 basins = [np.abs(angles[:, 0] - phi) < 0.5 for phi in (-1.4, 1.2)]
 a, b = (near(angles[basin][np.nanargmin(energy[basin])]) for basin in basins)
-rate, committor = fp.rate(problem, a, b, tol=1e-3), fp.committor(problem, a, b, tol=1e-3)
+rate, committor = fp.rate(problem, a, b, tol=1e-3), fp.committor(problem, a, b, tol=1e-2)
 print(rate)
 ratio = (rate.forward + rate.backward) / modes.eigenvalues[1]
 print(f"(forward + backward) / gap = {ratio:.4f}")

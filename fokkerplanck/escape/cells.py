@@ -132,7 +132,8 @@ class _Trials:
 
     def __call__(self, grid: Grid) -> Trial:
         trial = self._trial(grid)
-        if self.paths.noiseless.any() and np.max(trial.leaks) > self.paths.solver.accuracy.cut:
+        assert trial.leaks is not None
+        if self.paths.noiseless.any() and trial.leaks.max() > self.paths.solver.accuracy.cut:
             # On coarse cells, the ripples of a wide stencil would pass for paths that get out.
             finer = Layout.of(grid).grid(round(2.5 * first_level(grid.dimension)))
             return replace(trial, leaks=self._trial(finer).leaks)
@@ -195,7 +196,7 @@ class _Trials:
         margin = np.count_nonzero(
             (2 * side - 1) * (grid.centres[a] - self.region.bounds[a][side]) > 0
         )
-        count = max(margin // 2, 2)
+        count = max(int(margin) // 2, 2)
         outer_cells = shape.take(np.arange(count) - side * count, a)
         return np.broadcast_to(4 * np.abs(outer_cells).max(axis=a, keepdims=True), shape.shape)
 

@@ -143,7 +143,7 @@ class _Jumps(NamedTuple):
         for a in () if isinstance(grid, Mesh) else range(grid.dimension):
             behind = beside(grid, behind, a, -moves.steps(a))
         walls, steps = np.full(len(here), ""), _displacements(grid, here, there)
-        parts = [(here, there, walls, steps, moves.rates, behind, rise)]
+        parts: list[tuple[Array, ...]] = [(here, there, walls, steps, moves.rates, behind, rise)]
         parts += [] if isinstance(grid, Mesh) else _through_walls(grid, rates, free)
         here, there, walls, steps, out, behind, rise = (
             np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)
@@ -198,7 +198,8 @@ def _at(matrix: Any, rows: Array, columns: Array) -> Array:
 def _bend(z: Array) -> Array:
     """(eᶻ − 1 − z)/z²."""
     small = np.abs(z) < 1e-4
-    return np.where(small, 0.5 + z / 6 + z * z / 24, (exprel(z) - 1) / np.where(small, 1, z))
+    direct: Array = (exprel(z) - 1) / np.where(small, 1, z)
+    return np.where(small, 0.5 + z / 6 + z * z / 24, direct)
 
 
 def _places(grid: Grid, cells: Array) -> Array:

@@ -41,7 +41,7 @@ class Set:
     def inside(cls, problem: Problem) -> Set | None:
         """What a curved wall leaves of the box."""
         region = problem.region
-        return region and cls("inside", problem.box, lambda x: region.depth(list(x)))
+        return cls("inside", problem.box, lambda x: region.depth(list(x))) if region else None
 
     def complement(self, name: str) -> Set:
         """All the other points, those of the boundary included."""
@@ -99,14 +99,14 @@ class Set:
         """Bounds (d, 2) that just hold the set, or None if it goes on without end."""
         bounds, parts = np.array(self.box.bounds), self.islands(hints, bands=True)
         if np.isfinite(bounds).all():
-            nodes = [np.linspace(*pair, SCAN[len(bounds)]) for pair in bounds]
+            nodes = [np.linspace(low, high, SCAN[len(bounds)]) for low, high in bounds]
             parts += [hull_of(mask, nodes)] if (mask := self.holds(lattice(nodes))).any() else []
         if not parts:
             return None
         ends = np.array([np.min(parts, axis=(0, 2)), np.max(parts, axis=(0, 2))]).T
         for _ in range(8):
             ends = (ends + np.diff(ends) * [-0.5, 0.5]).clip(bounds[:, :1], bounds[:, 1:])
-            nodes = [np.linspace(*pair, SCAN[len(ends)]) for pair in ends]
+            nodes = [np.linspace(low, high, SCAN[len(ends)]) for low, high in ends]
             if not (mask := self.holds(lattice(nodes))).any():
                 break
             found = hull_of(mask, nodes)

@@ -119,7 +119,7 @@ def test_with_inertia_the_past_is_the_future_turned_round():
     assert backward(0.2, -0.5) == pytest.approx(1 - forward(0.2, 0.5), abs=1e-3)
     # The flux is also that of the reactive paths over the barrier, ∫ v π q⁻ q⁺ dv.
     v = np.linspace(-2.5, 2.5, 501)
-    gibbs = fp.stationary(problem.replace(domain=fp.Box(x=(-4, 4), v=(-np.inf, np.inf))))
+    gibbs = fp.stationary(fp.Problem(model, fp.Box(x=(-4, 4), v=(-np.inf, np.inf))))
     over = np.trapezoid(v * gibbs.pdf(0, v) * backward(0, v) * forward(0, v), v)
     assert rate.flux == pytest.approx(over, rel=0.02)
     assert rate.flux.error is None
