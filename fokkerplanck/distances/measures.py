@@ -17,7 +17,7 @@ from fokkerplanck.results.profile import Profile, remap
 from grids import BASE_LEVEL, Array, Axis, Grading, Grid, Layout, Mesh
 
 NATIVE = 16  # the level at which a user's cells are used as they are
-_FEWEST = {1: 1, 2: 32}  # cells along an axis at that level: fewer are split
+_SPLIT = {1: (1, 1), 2: (32, 96)}  # an axis with fewer cells than the first is split to the second
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +77,9 @@ class Measure:
             layout = cells_for(log_weight, grid, support(profile))
         if layout and grid.dimension > 1:
             layout = Layout(tuple(map(_evened, layout.gradings)))
-        fewest = _FEWEST.get(grid.dimension, 16)
-        return cls(profile, layout, tuple(1 if layout else -(-fewest // n) for n in grid.shape))
+        fewest, enough = _SPLIT.get(grid.dimension, (16, 36))
+        factors = (1 if layout or n >= fewest else math.ceil(enough / n) for n in grid.shape)
+        return cls(profile, layout, tuple(factors))
 
     def far_reaching(self) -> Measure:
         """In 1D, a function on cells that follow its light tails down to e⁻⁶⁰⁰."""

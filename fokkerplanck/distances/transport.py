@@ -24,7 +24,7 @@ from grids import BASE_LEVEL, Array, Grading, Grid, Layout
 
 FLOOR = 1e-3  # of the spread of the laws: below it, the tolerance is absolute
 ROUGH = "the laws are too rough, or have too much error. Pass a larger tol, or sharper densities"
-_CELLS = {1: (200_000, 2_000_000), 2: (40_000, 1_500_000)}  # comfortable, and the most
+_CELLS = {1: (200_000, 2_000_000), 2: (110_000, 1_500_000)}  # comfortable, and the most
 Result = TypeVar("Result")
 
 
