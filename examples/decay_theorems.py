@@ -18,7 +18,8 @@ figure, axes = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrai
 results = []
 for ax, pull, last in zip(axes, (0, 2.5), (16, 3), strict=True):
     model = fp.Langevin(lambda x, pull=pull: (x**2 - 1) ** 2 + pull * x**2, temperature=0.5)
-    found = fp.convergence(fp.Problem(model, fp.Box.space(1)), start, np.linspace(0, last, 9))
+    problem, times = fp.Problem(model, fp.Box.space(1)), np.linspace(0, last, 5)
+    found = fp.convergence(problem, start, times, epsilon=None if pull else 0.01)
     found.plot(ax).set_title("V = (x² − 1)²" + f" + {pull}x²" * bool(pull))
     print(found, end="\n\n")
     results.append(found)
@@ -30,5 +31,5 @@ assert all(decay.holds for decay in single.decays)
 assert abs(double.curvature + 4) < 1e-6
 assert abs(single.curvature - 1) < 1e-6
 # Late in the run, χ² falls at exactly the rate of its bound.
-rate = np.log(double.chi2.values[-2] / double.chi2.values[-1]) / 2
+rate = np.log(double.chi2.values[-2] / double.chi2.values[-1]) / 4
 assert abs(rate * double.poincare - 2) < 1e-3
