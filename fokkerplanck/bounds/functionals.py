@@ -27,10 +27,10 @@ _STEP = 2e-6  # of a first difference, relative to the law's width
 
 def law_of(p: Any, tol: float | None = None) -> Density:
     """The stationary law of a problem, or a bare law, with mass 1."""
-    if not isinstance(p, Density):
-        # An expectation weighs the law's error unevenly, so the law gets the smaller share.
-        p = stationary(read_measure(p, None).problem, tol=tol and tol / 4)
-    return p.normalized()
+    if isinstance(p, Density):
+        return p.normalized()
+    # An expectation weighs the law's error unevenly, so the law gets the smaller share.
+    return stationary(read_measure(p, None).problem, tol=tol and tol / 4).normalized()
 
 
 def read_function(f: Any, name: str, box: Box) -> Function:

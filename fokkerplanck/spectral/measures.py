@@ -76,10 +76,10 @@ def by_factors(
     def find_witness() -> Callable[..., Any]:
         return lambda *x: best.witness(read_points(x, box)[a])
 
-    facts = {"upper": max(part.upper for part in parts), "find_witness": find_witness}
-    return Constant(
-        best, **vars(best) | facts | {"error": max(above, default=0), "resolution": None}
-    )
+    upper = max(part.upper for part in parts)
+    facts: dict[str, Any] = vars(best) | {"upper": upper, "find_witness": find_witness}
+    facts.update(error=max(above, default=0), resolution=None)
+    return Constant(best, **facts)
 
 
 def _gibbs(log_density: LogFunction, domain: Box | Grid, inherited: float = 0.0) -> Measure:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,13 +19,12 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem
 from fokkerplanck.problem.dynamics import derivative
 from fokkerplanck.refinement.spans import Span
+from fokkerplanck.spectral.valleys import RADII, STEP, Spheres, steepness_of
 from grids import Array, gauss, lattice
 
 Interval = tuple[float, float]
 ENDLESS: Interval = (math.inf, math.inf)
 _OFFSETS = 2.0 ** np.arange(-6, 70, 1 / 8)  # along a ray, in half widths of the mass
-_RADII = 2.0 ** np.arange(-1.5, 20, 1 / 2)
-_STEP = 1e-5  # of a difference, relative to the distance from the mass
 
 
 def limit_of(values: Array, distances: Array) -> Interval:
@@ -144,13 +142,13 @@ def ray_of(problem: Problem, span: Span, side: int) -> Ray | None:
     else:
         distances = _OFFSETS
         origin, offsets = middle, sign * half * distances
-        offsets = offsets[np.abs(offsets) * (1 + 2 * _STEP) < abs(bound - middle)]
+        offsets = offsets[np.abs(offsets) * (1 + 2 * STEP) < abs(bound - middle)]
     # Gauss nodes in the log of the offset follow each place, for the integrals y and U.
     nodes, weights = gauss(3)
     growth = math.log(_OFFSETS[1] / _OFFSETS[0]) * (-1 if span.remote[side] else 1)
     spots = offsets[:, None] * np.exp(growth * np.append(0, nodes))
     x = origin + spots
-    slope, spread = slope_of(problem, x, _STEP * np.abs(spots) + 4 * np.spacing(np.abs(x)))
+    slope, spread = slope_of(problem, x, STEP * np.abs(spots) + 4 * np.spacing(np.abs(x)))
     with np.errstate(all="ignore"):
         lengths = np.abs(spots * growth / np.sqrt(spread))[:, 1:] * weights
         sound = (np.abs(slope) < 1e100).all(axis=1) & (lengths > 0).all(axis=1)
@@ -185,27 +183,6 @@ def widen_to_mass(problem: Problem, span: Span, depth: float) -> None:
             if not ray.beyond(span.ends[side])[masses.argmax()]:
                 break
             span.cover(float(ray.x[last]), float(ray.x[last]))
-
-
-def steepness_of(problem: Problem, points: Sequence[Array], steps: Sequence[Array]) -> Array:
-    """∇U·D∇U/4 + killing, the part of W that does not average out across a valley."""
-    dynamics = problem.dynamics
-    with np.errstate(all="ignore"):
-        drift = dynamics.drift(points, 0.0, steps, checked=False)
-        parts = dynamics.divergence(points, 0.0, steps, checked=False)
-        pushes = [speed - part / 2 for speed, part in zip(drift, parts, strict=True)]
-        spread = dynamics.diffusion(points, 0.0, checked=False)
-        if not dynamics.diagonal and not dynamics.varying:
-            root = np.linalg.pinv(spread.reshape(len(points), -1), hermitian=True)
-            pairs = itertools.product(enumerate(pushes), repeat=2)
-            total = sum(root[i, j] * first * second for (i, first), (j, second) in pairs)
-        else:
-            spread = dynamics.diffusivities(points, 0.0, checked=False)
-            spread = np.where(spread > 0, spread, spread.max(axis=0))
-            total = sum(push**2 / d for push, d in zip(pushes, spread, strict=True))
-        total = total / 4 + (problem.killing(points, checked=False) if problem.killing else 0)
-    shape = np.broadcast_shapes(*(x.shape for x in points))
-    return np.broadcast_to(np.where(np.isnan(total), np.inf, total), shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,70 +231,22 @@ def _corners(problem: Problem, spans: list[Span]) -> Outskirts:
     """A lattice over a bounded domain."""
     shares = (np.arange(24 if len(spans) == 2 else 12) + 0.5) / (24 if len(spans) == 2 else 12)
     points = lattice([span.bounds[0] + np.ptp(span.bounds) * shares for span in spans])
-    steps = [np.array(_STEP * np.ptp(span.ends)) for span in spans]
+    steps = [np.array(STEP * np.ptp(span.ends)) for span in spans]
     places = np.array(np.broadcast_arrays(*points)).reshape(len(spans), -1)
     steepness = np.where(problem.contains(points), steepness_of(problem, points, steps), np.inf)
     return Outskirts(places, steepness.ravel())
 
 
 def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outskirts:
-    """The least steep point on each of a set of spheres, in the metric of the noise."""
-    d = len(spans)
-    middle = np.array([np.mean(span.ends) for span in spans])
-    halves = np.array([np.ptp(span.ends) / 2 for span in spans])
-    spread = problem.dynamics.diffusivities(middle[:, None], 0.0).ravel()
-    units = np.sqrt(spread) if spread.all() else halves
-    radii = _RADII * float((halves / units)[open_axes].min())
-
-    dynamics, whitening = problem.dynamics, np.eye(len(open_axes))
-    metric = not dynamics.varying and (dynamics.diagonal or len(open_axes) == d)
-    if metric and not dynamics.diagonal:
-        tensor = dynamics.diffusion(middle[:, None], 0.0)[..., 0] / np.outer(units, units)
-        whitening = np.linalg.inv(np.linalg.cholesky(tensor + 1e-12 * np.eye(d)))
-
-    def look(codes: Array, zoom: float = 1.0, stride: float = 1.0) -> tuple[Array, Array]:
-        """`codes` (d, radii, n) hold a direction, and a place along each bounded axis."""
-        lengths = np.linalg.norm(np.tensordot(whitening, codes[open_axes], 1), axis=0) + 1e-300
-        points, steps = [], []
-        for a, span in enumerate(spans):
-            if a in open_axes:
-                reach = zoom * units[a] * radii[:, None]
-                x, step = middle[a] + reach * codes[a] / lengths, _STEP * reach
-            else:
-                x = np.mean(span.bounds) + np.ptp(span.bounds) / 2 * codes[a].clip(-0.999, 0.999)
-                step = np.array(_STEP * halves[a])
-            points.append(x)
-            steps.append(step * stride)
-        return np.array(points), steepness_of(problem, points, steps)
-
-    def cube(count: int) -> Array:
-        return np.array(list(itertools.product(np.linspace(-1, 1, count), repeat=d))).T[:, None]
-
-    rows, moves = np.arange(len(radii)), cube(9 if d == 2 else 5)
-    codes = cube(13 if d == 2 else 7) + np.zeros((1, len(radii), 1))
-    codes = codes[..., np.abs(codes[open_axes, 0]).max(axis=0) == 1]
-    shrink = 4 if d == 2 else 2
-    for spacing in 0.3 / shrink ** np.arange(round(32 / math.log2(shrink))):
-        points, values = look(codes)
-        values = np.where(problem.contains(points), values, np.inf)
-        best = values.argmin(axis=1)
-        codes = codes[:, rows, best, None] + spacing * moves
-    places, steepness = points[:, rows, best], values[rows, best]
-    # A valley that runs into overflow or underflow is lost from there on.
-    codes = codes[..., [moves.shape[-1] // 2]]
-    points, values = look(codes, 1.7)
-    onward = np.isfinite(steepness) & (np.isfinite(values) | ~problem.contains(points))[:, 0]
-    # So is one that has become narrower than the differences.
-    onward[16:] &= np.isclose(look(codes, stride=2)[1][:, 0], steepness, 1e-6, 0)[16:]
-    size = len(radii) if onward.all() else int(onward.argmin())
-    if size < 4:
+    spheres = Spheres(problem, spans, open_axes)
+    places, steepness, radii = spheres.calmest()
+    if len(radii) < 4:
         return Outskirts(places[:, :0], steepness[:0])
-    places, steepness, radii = places[:, :size], steepness[:size], radii[:size]
     edge = limit_of(steepness, radii)
     if edge[1] < math.inf:
         return Outskirts(places, steepness, edge, (0.0, 0.0))
     stiffness = (0.0, math.inf)
-    if metric:
+    if spheres.metric:
         stiffness = limit_of(np.diff(2 * np.sqrt(steepness)) / np.diff(radii), radii[1:])
     return Outskirts(places, steepness, edge, stiffness)
 
@@ -338,23 +267,23 @@ def circulating_outskirts(problem: Problem, spans: list[Span]) -> Outskirts:
     sizes = np.array([np.ptp(span.ends) for span in spans])[:, None, None]
     unbounded = np.isinf([np.ptp(span.bounds) for span in spans])[:, None, None]
     codes = np.array(list(itertools.product((-1, -0.4, 0, 0.4, 1), repeat=len(spans)))).T[:, None]
-    radii = _RADII[:, None]
+    radii = RADII[:, None]
     offsets = unbounded * codes * radii
     points = list(middle + sizes * offsets)
-    steps = list(_STEP * sizes * radii**unbounded)
+    steps = list(STEP * sizes * radii**unbounded)
     with np.errstate(all="ignore"):
         parts = problem.dynamics.drift(points, 0.0, steps, checked=False)
         drift = np.array([np.broadcast_to(part, offsets.shape[1:]) for part in parts]) / sizes
         # A rotation leaves rounding in the inward part.
         inward = -(drift * offsets + 1e-8 * np.abs(drift * offsets)).sum(axis=0) / radii
     inward = np.where(problem.box.encloses(points) & ~np.isnan(inward), inward, 0).max(axis=1)
-    if found.edge != ENDLESS or limit_of(inward, _RADII) != ENDLESS:
+    if found.edge != ENDLESS or limit_of(inward, RADII) != ENDLESS:
         raise AccuracyError(
             "the problem is not reversible, and its drift does not pull ever harder at infinity, "
             "so the spectrum may be continuous. Ask on a finite Box."
         )
     stiffness = (0.0, math.inf)
-    if found.stiffness == ENDLESS and limit_of(inward / _RADII, _RADII) == ENDLESS:
+    if found.stiffness == ENDLESS and limit_of(inward / RADII, RADII) == ENDLESS:
         stiffness = ENDLESS
     elif np.isinf(problem.box.bounds).all() and not problem.dynamics.varying:
         spread = problem.dynamics.diffusion(np.zeros((len(spans), 1)), 0.0)[..., 0]

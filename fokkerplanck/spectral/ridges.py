@@ -34,6 +34,8 @@ def require_whole_ridges(generator: Generator) -> None:
         return
     needs = []
     for a, (axis, bend) in enumerate(zip(grid.axes, bends, strict=True)):
-        bend = np.moveaxis(bend * (logs > logs[traps].min() - 5), a, 0).reshape(axis.size, -1).max(1)
+        bend = (
+            np.moveaxis(bend * (logs > logs[traps].min() - 5), a, 0).reshape(axis.size, -1).max(1)
+        )
         needs.append((axis.centres[bend > 0], (axis.widths * np.sqrt(_WANTED / bend))[bend > 0]))
     raise PinchedError(needs)

@@ -95,6 +95,8 @@ class Search:
         try:
             with np.errstate(invalid="raise"):
                 spans = spans_for_equilibrium(problem, self.solver.depth + 5, every=True)
+            if len(spans) > 1 and self._lured(spans):
+                spans = spans_for_equilibrium(problem, self.solver.depth + 5, every=False)
             if len(spans) == 1 and not problem.loses_mass:
                 widen_to_mass(problem, spans[0], self.solver.depth)
             return spans
@@ -106,6 +108,11 @@ class Search:
         for span, x in zip(spans, anchor, strict=True):
             span.cover(*(span.bounds if math.isfinite(np.ptp(span.bounds)) else (x - 1, x + 1)))
         return mark_ends(problem, spans, anchor, 0.0)
+
+    def _lured(self, spans: list[Span]) -> bool:
+        """Whether points all along a curved ridge have been taken for wells of their own."""
+        finest = [span.measured[1].min(initial=math.inf) for span in spans]
+        return any(np.ptp(span.ends) > 1e5 * size for span, size in zip(spans, finest, strict=True))
 
     @cached_property
     def reversible(self) -> bool:

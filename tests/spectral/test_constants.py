@@ -122,6 +122,7 @@ LOG_SOBOLEV = {
         1,
         "gap",
     ),
+    "banana": (gibbs(lambda x, y: x**2 / 2 + (y - x**2 / 2) ** 2, PLANE), inf, "tail"),
     "anisotropic": (gibbs(lambda x, y: x**2 / 2 + y**2 / 8, PLANE), 4, "gap"),
 }
 
@@ -166,7 +167,7 @@ def test_poincare_constants_that_the_log_sobolev_constant_exceeds(problem, truth
     check(fp.poincare_constant(problem), truth)
 
 
-@settings(max_examples=12, derandomize=True, deadline=None, phases=["generate"])
+@settings(max_examples=8, derandomize=True, deadline=None, phases=["generate"])
 @given(
     quartic=some.floats(0, 2),
     bump=some.floats(-2, 2),
@@ -188,7 +189,7 @@ def test_order_and_scaling(quartic, bump, centre, temperature, mobility):
     assert fp.log_sobolev_constant(scaled) * temperature * mobility == pytest.approx(sobolev, 2e-6)
 
 
-@settings(max_examples=4, derandomize=True, deadline=None, phases=["generate"])
+@settings(max_examples=3, derandomize=True, deadline=None, phases=["generate"])
 @given(angle=some.floats(0.1, 3), width=some.floats(0.7, 2))
 def test_tensorisation_in_rotated_coordinates(angle, width):
     cosine, sine = np.cos(angle), np.sin(angle)

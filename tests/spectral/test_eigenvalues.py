@@ -101,6 +101,10 @@ SPECTRA = {
         ),
         [1 - 1e-5, 1 + 1e-5],
     ),
+    "narrow and oblique": (
+        Problem(Langevin(lambda x, y: (x + y) ** 2 / 4 + 25 * (x - y) ** 2), PLANE),
+        [1],
+    ),
     "deep and oblique": (
         Problem(Langevin(lambda x, y: 40 * ((x + y) ** 2 / 2 - 1) ** 2 + 40 * (x - y) ** 2), PLANE),
         [DEEP_GAP],
