@@ -18,7 +18,7 @@ from fokkerplanck.problem import Coefficient, Problem
 from fokkerplanck.problem.tables import tabulate
 from fokkerplanck.refinement.features import Probe, scan
 from fokkerplanck.refinement.spans import joined, no_needs
-from grids import Array, Box, Grid
+from grids import Array, Box, Grid, Mesh
 from grids.panels import Panels
 
 # The first look takes two samples of anything that lasts 1/2000 of the run; the second, made
@@ -106,7 +106,10 @@ def timetable(problem: Problem, grid: Grid, t0: float, duration: float) -> Timet
     """What a time stepper must not skip, judged at places spread over `grid`."""
     rng = np.random.default_rng(0)
     shares = (np.arange(_PLACES) + 0.5) / _PLACES
-    places = [x[(rng.permutation(shares) * len(x)).astype(int)] for x in grid.centres]
+    if isinstance(grid, Mesh):
+        places = [x[(shares * len(x)).astype(int)] for x in grid.points]
+    else:
+        places = [x[(rng.permutation(shares) * len(x)).astype(int)] for x in grid.centres]
     stops, needs = [t - t0 for t in problem.breaks.get("t", ())], no_needs()
     for coefficient in problem.coefficients:
         if not coefficient.temporal or getattr(coefficient.value, "smooth", False):

@@ -51,6 +51,15 @@ def test_a_pulse_of_a_two_thousandth_of_the_run_is_found(begin, kick):
     assert_honest(run, forced(force, [begin, begin + 1e-3]), 1e-5)
 
 
+@pytest.mark.parametrize("begin", [1e-5, 1.9989])
+def test_a_pulse_at_either_end_of_the_run(begin):
+    def force(t):
+        return 1e3 * ((t > begin) & (t < begin + 1e-3))
+
+    run = fp.evolve(fp.Problem(fp.SDE(force, noise=1), LINE), fp.Point(0), 2, tol=1e-4)
+    assert_honest(run, lambda t: gaussian(1, 2), 1e-4)
+
+
 def test_breaks_name_a_briefer_one():
     def force(t):
         return 1e7 * ((t > 1) & (t < 1 + 1e-7))
