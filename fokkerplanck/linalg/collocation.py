@@ -51,13 +51,25 @@ class Timetable:
         return float(np.maximum(self.places[near] - now, self.lengths[near]).min(initial=wanted))
 
     def edges(self, duration: float) -> Array:
-        """Intervals that cover `duration` and skip nothing, with three steps to each."""
+        """Intervals that cover `duration` and skip nothing, with three steps to each.
+
+        Between stops they widen gradually, or the flank of a pulse could hide at the end of one.
+        """
         found = [0.0]
         for stop in self.within(duration, backward=False).stops.tolist():
-            while (now := found[-1]) < stop:
+            piece = found[-1:]
+            while (now := piece[-1]) < stop:
                 for _ in range(3):
                     now = min(now + self.longest(now, stop), stop)
-                found.append(now)
+                piece.append(now)
+            edges = np.array(piece)
+            while True:
+                widths = np.diff(edges)
+                beside = np.minimum(np.append(widths[1:], np.inf), np.append(np.inf, widths[:-1]))
+                if not (wide := widths > 8 * beside).any():
+                    break
+                edges = np.union1d(edges, (edges[:-1] + widths / 2)[wide])
+            found += edges[1:].tolist()
         return np.array(found)
 
 
