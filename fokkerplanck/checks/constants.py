@@ -17,7 +17,7 @@ from fokkerplanck.problem import Problem
 from fokkerplanck.spectral import log_sobolev_constant, poincare_constant
 from grids import Array
 
-TOLERANCE = 3e-3  # asked of the grid: finer than particles can tell
+SLACK = 3e-3  # for a witness 1 + εφ, whose ratio is the constant's only as ε → 0
 SAMPLE = 100_000, 50_000, 20_000  # in 1D, 2D and above, where a witness is dear to evaluate
 
 
@@ -44,7 +44,7 @@ def constant(
     """`clouds` are the fine and the coarse particles (n, d); `options` go to the grid's call."""
     question, terms, formula = CONSTANTS[name]
     try:
-        found = question(problem, **(options or {"tol": TOLERANCE}))
+        found = question(problem, **options)
         if found == np.inf:
             return unchecked(name, None, "it is infinite, which no sample can show")
         witness = found.witness
@@ -57,9 +57,7 @@ def constant(
     bound = found.candidate == "tail"
     remark = f"{formula} of the witness{', and its bound' * bound}"
     # An error in the witness lowers its ratio at second order only.
-    doubt = (found.error or 0.0) + found * (
-        TOLERANCE + min(getattr(witness, "error", 0) or 0, 0.02)
-    )
+    doubt = (found.error or 0.0) + found * (SLACK + min(getattr(witness, "error", 0) or 0, 0.02))
     return Evidence(name, None, found.value, doubt, fine, coarse, [remark], bound)
 
 

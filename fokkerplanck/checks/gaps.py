@@ -23,6 +23,7 @@ from grids import Array
 DECAY = 0.8  # λτ at which the relative error of λ is least
 FEWEST_PARTICLES = 2500  # for a standard error of about 7%
 BUDGET = 2e9
+TOLERANCE = 1e-3  # asked of the grid: finer than particles can tell
 
 
 def gap(
@@ -39,6 +40,7 @@ def gap(
         return _skipped("a source adds mass, so there is no stationary law")
     if problem.time_dependent or against.time_dependent:
         return _skipped("the problem depends on time")
+    options = options or {"tol": TOLERANCE}
     try:
         estimate = spectral_gap(problem, **options)
         rate, doubt = estimate.value, estimate.error or 0.0

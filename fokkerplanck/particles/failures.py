@@ -48,8 +48,8 @@ def read_gradient(gradient: Any, problem: Problem, x: Array, t: float) -> Coeffi
             agrees |= ~(np.abs(rise - parts.sum(axis=0)) > 1e-3 * np.hypot.reduce(abs(parts)))
     if agrees.mean() < 0.5:
         raise ValueError(
-            f"gradient is not the gradient of the potential{potential.describe(~agrees, x, t)}. "
-            "It must be ∇V: not the force, and not divided by the temperature."
+            "gradient does not agree with differences of the potential near the start. It must "
+            "be ∇V: not the force, and not divided by the temperature."
         )
     return given
 
@@ -68,11 +68,20 @@ def check_continuity(problem: Problem, origin: Array, reached: Array, t: float) 
     outermost = np.union1d(reached[:4].argmin(axis=1), reached[:4].argmax(axis=1))
     lines = np.arange(len(outermost))
     for coefficient in (given[name] for name in names if name in given and given[name].spatial):
-        ends, sizes = np.broadcast_arrays(origin[:, None], reached[:, outermost]), []
+        ends = origin[:, None], reached[:, outermost]
+        sizes: list[Array] = []
         for _ in range(ZOOMS):
-            x = np.linspace(*ends, 257, axis=-1)
+            x = np.linspace(ends[0], ends[1], 257, axis=-1)
             values = coefficient(x, t, checked=False).reshape(-1, *x.shape[1:])
-            values = np.where(problem.contains(x) & np.isfinite(values), values, np.nan)
+            within = problem.contains(x)
+            # Between two samples that are both infinite there is a region, not just a pole.
+            closed = np.asarray((np.isinf(values) & within).any(axis=0))
+            if not sizes and (closed := closed[:, 1:] & closed[:, :-1]).any():
+                raise JumpError(
+                    f"{coefficient.name} is infinite{coefficient.describe(closed, x[..., 1:], t)}, "
+                    "which particles do not feel. Make that a wall, or use method='mala'."
+                )
+            values = np.where(within & np.isfinite(values), values, np.nan)
             unit = np.fmax.reduce(np.abs(values), axis=(0, 2))
             thirds = np.nan_to_num(np.abs(np.diff(values, 3))).max(axis=0)
             worst = thirds.argmax(axis=1)

@@ -132,8 +132,8 @@ def read_particles(particles: Any, times: int, dimension: int) -> int:
     """The number of particles, if their positions at so many `times` fit in memory."""
     if isinstance(particles, bool) or not isinstance(particles, int | float | np.number):
         raise TypeError(f"particles must be a whole number, not {particles!r:.80}")
-    if not (1 <= particles < np.inf and particles == int(particles)):
-        raise ValueError(f"particles must be a whole number, at least 1; got {particles!r}")
+    if not (1 <= particles <= MAX_WORK and particles == int(particles)):
+        raise ValueError(f"particles must be a whole number from 1 to 1e12; got {particles!r}")
     size = int(particles) * (8 * times * dimension + 12) * (times > 0)
     if size > MAX_BYTES:
         raise ValueError(

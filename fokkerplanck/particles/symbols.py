@@ -46,11 +46,11 @@ def _lookup(name: str) -> Any:
     """Of (all numbers, where its own begin, x, y, z, the axis of its slope or else −1)."""
 
     def slopes(*arguments: Any) -> tuple[Any, ...]:
-        first = (function(*arguments[:5], k) if arguments[5] == -1 else sp.nan for k in range(3))
+        first = (lookup(*arguments[:5], k) if arguments[5] == -1 else sp.nan for k in range(3))
         return 0, 0, *first, 0
 
-    function = _function(name, slopes)
-    return function
+    lookup: Any = _function(name, slopes)
+    return lookup
 
 
 spline, outline = _lookup("spline"), _lookup("outline")

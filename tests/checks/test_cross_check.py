@@ -95,8 +95,8 @@ def test_a_complex_gap():
 
 def test_a_gap_that_is_really_the_second_eigenvalue_fails(monkeypatch):
     modes = gaps.spectrum(OU, 3).right
-    monkeypatch.setattr(gaps, "spectral_gap", lambda problem: Estimate(2, 1e-6))
-    monkeypatch.setattr(gaps, "spectrum", lambda problem, k: SimpleNamespace(right=modes[::2]))
+    monkeypatch.setattr(gaps, "spectral_gap", lambda problem, tol: Estimate(2, 1e-6))
+    monkeypatch.setattr(gaps, "spectrum", lambda problem, k, tol: SimpleNamespace(right=modes[::2]))
     report = cross_check(OU, Point(0), 1, particles=20_000, seed=0)
     assert statuses(report, "gap") == {"passed"}
     assert statuses(report, "no slower mode") == {"failed"}

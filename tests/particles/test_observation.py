@@ -1,6 +1,7 @@
 """Statistics without paths, and runs on other processes."""
 
 import multiprocessing
+import os
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -79,7 +80,7 @@ def assert_same_as_local(executor):
     assert np.array_equal(here.errors["y"], there.errors["y"])
 
 
-def test_on_threads_and_processes():
+def test_on_threads_and_processes(monkeypatch):
     with ThreadPoolExecutor(3) as pool:
         assert_same_as_local(pool)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -87,6 +88,10 @@ def test_on_threads_and_processes():
         explosive = Problem(SDE(lambda x: x**3, noise=1), Box.space(1))
         with pytest.raises(AccuracyError, match="blew up"):
             simulate(explosive, Point(9), 1, executor=pool, **OPTIONS)
+        monkeypatch.setenv("STIFFNESS", "2")  # which the running worker does not see
+        stale = SDE(lambda x: -float(os.getenv("STIFFNESS", "1")) * x, noise=1)
+        with pytest.raises(ValueError, match="other values on a worker"):
+            simulate(explosive.replace(model=stale), Point(0), 1, executor=pool, **OPTIONS)
 
 
 def test_ensembles_and_sweeps_on_dask():

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.integrate import solve_ivp
 
 from fokkerplanck import SDE, Absorbing, Box, Kramers, Langevin, Point, Problem, Vectorized
-from fokkerplanck.particles import couple, simulate
+from fokkerplanck.particles import couple, simulate, stratonovich_integral
 from fokkerplanck.particles.calculus import Differences
 from fokkerplanck.particles.equation import Equation, interior
 from fokkerplanck.particles.schemes import SCHEMES
@@ -93,6 +93,19 @@ def test_strong_order_of_baoab():
         b = couple(BROWNIAN, Point(0), Point(0), 1, **options).first.positions.T[0]
         errors.append(np.abs(v + 2 * x - 1 - 2 * b).mean())
     assert order(steps, errors) > 0.9
+
+
+def test_strong_order_of_mala():
+    """In the mean square, where its rare rejections count."""
+    well, flat = (Problem(Langevin(v), LINE) for v in (lambda x: x**2 / 2, 0))
+    steps, errors = [1 / 8, 1 / 32, 1 / 128], []
+    for dt in steps:
+        times = np.arange(0, 1 + dt, dt)
+        options = {"against": flat, "particles": 20_000, "dt": dt, "method": "mala", "seed": 0}
+        x, noise = couple(well, Point(0), Point(0), times, **options)
+        exact = stratonovich_integral(lambda t: np.exp(t - 1), noise)[-1]
+        errors.append(np.std(x.positions[-1, :, 0] - exact))
+    assert order(steps, errors) == pytest.approx(0.75, abs=0.1)
 
 
 def test_the_unadjusted_algorithm_is_biased_and_mala_is_not():

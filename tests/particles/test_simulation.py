@@ -97,6 +97,7 @@ def test_an_exception_in_a_users_function_comes_through():
         (OU.replace(killing=lambda x: x + 1), "killing is negative"),
         (Problem(Langevin(lambda x: x**2 + 0.1 * (x > 0.3)), LINE), r"jumps at \(x=0.3\)"),
         (Problem(Langevin(0, mobility=lambda x: np.where(x < -1, 1, 2)), LINE), "mobility jumps"),
+        (Problem(Langevin(lambda x: np.where(x < 1, 0, np.inf)), LINE), "potential is infinite"),
         (OU.replace(source=np.sin), "source is negative"),
         (Problem(SDE(0, noise=np.sqrt), Box(x=(0, 1)), Robin(1)), "Robin wall 'x-'"),
     ],

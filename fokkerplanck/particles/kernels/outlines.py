@@ -17,7 +17,8 @@ def flattened(mesh: Mesh) -> Array:
     """
     start, end = mesh.vertices[:, mesh.faces[:, mesh.walls["edge"]]].transpose(1, 2, 0)
     run, corner = end - start, np.array(mesh.box.bounds)[:, 0]
-    size, lists = np.ptp(mesh.box.bounds, axis=1) / TILES, []
+    size = np.ptp(mesh.box.bounds, axis=1) / TILES
+    lists: list[Array] = []
     for column in corner + size * (np.moveaxis(np.indices((TILES, TILES)), 0, -1) + 0.5):
         offset = column[:, None] - start
         share = ((offset * run).sum(axis=2) / (run**2).sum(axis=1)).clip(0, 1)
