@@ -28,6 +28,7 @@ from grids import Array, Box, Grid, Layout, Region
 _SLACK = 20  # leaks are worst cases over the region, so they may be larger than those of masses
 # The comfortable and the most cells, where the rates of a noiseless axis make solves dearer.
 _NOISELESS_CELLS = 25_000, 200_000
+_RIPPLE_CELLS = 14_000  # the most for a second trial with such an axis
 _TRIAL_TOL = 1e-3
 
 
@@ -59,7 +60,9 @@ def fit_cells(paths: Paths, goal: Goal, region: Box, floor: float = 0.0) -> Cell
     whole = goal.masses and not paths.noiseless.any()
     solver.free = wall if whole else Region(lambda x: free(x) - 0.5, vanish=True)
     trials = _Trials(paths, goal, region, floor)
-    spans = [] if solver.resolution else paths.prospect.spans(region, solver.depth)
+    bounds = paths.prospect.energy_bounds(region, solver.depth - np.log(trials.slack))
+    trials.known = bounds is not None and not solver.resolution
+    spans = [] if solver.resolution else paths.prospect.spans(region, solver.depth, bounds)
     if goal.masses and spans:
         wells = spans_for_law(problem, solver.depth + 2)
         for span, well in zip(spans, wells, strict=True):
@@ -125,6 +128,8 @@ def _crowded(paths: Paths, layout: Layout, outline: Outline, spans: list[Span]) 
 class _Trials:
     """Coarse solves with absorbing cuts."""
 
+    known = False  # whether energy has placed the cuts, so that trials need not
+
     def __init__(self, paths: Paths, goal: Goal, region: Box, floor: float) -> None:
         self.paths, self.goal, self.region, self.floor = paths, goal, region, floor
         self.open, self.jumps = False, 0.0
@@ -132,10 +137,19 @@ class _Trials:
 
     def __call__(self, grid: Grid) -> Trial:
         trial = self._trial(grid)
+        if self.known:
+            leaks = np.full((grid.dimension, 2), self.paths.solver.accuracy.cut / 2)
+            return Trial(
+                trial.masses,
+                leaks * np.not_equal(grid.box.bounds, self.paths.problem.box.bounds),
+                np.ones_like(leaks),
+            )
         assert trial.leaks is not None
-        if self.paths.noiseless.any() and trial.leaks.max() > self.paths.solver.accuracy.cut:
+        factor = min((_RIPPLE_CELLS / grid.size) ** (1 / grid.dimension), 2.5)
+        leaking = trial.leaks.max() > self.paths.solver.accuracy.cut
+        if self.paths.noiseless.any() and leaking and factor > 1.3:
             # On coarse cells, the ripples of a wide stencil would pass for paths that get out.
-            finer = Layout.of(grid).grid(round(2.5 * first_level(grid.dimension)))
+            finer = Layout.of(grid).grid(round(factor * first_level(grid.dimension)))
             return replace(trial, leaks=self._trial(finer).leaks)
         return trial
 
@@ -180,7 +194,7 @@ class _Trials:
                 share = entering @ lost / max(entering @ np.abs(values) / scale, 1e-300)
                 leaks[a, side] += share / self.slack + np.take(reach[1:], -side, a + 1).sum()
         self._refuse_noiseless_walls(generator, stopped, occupied)
-        if cuts and not goal.masses and leaks.max() <= paths.solver.accuracy.cut:
+        if cuts and not (goal.masses or self.known) and leaks.max() <= paths.solver.accuracy.cut:
             # Cuts that reflect leave no layer, and are as good unless paths leave for ever.
             try:
                 closed = paths.values(generator, goal, _TRIAL_TOL)[0]

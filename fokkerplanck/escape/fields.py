@@ -62,7 +62,7 @@ def _on_box(paths: Paths, goal: Goal, region: Box | None, floor: float) -> Bound
             "confining drift, or a wall."
         ) from None
     accuracy, boundaries = cells.accuracy, paths.boundaries(goal, region)
-    rough = any(cells.scheme.noiseless)
+    rough = any(cells.scheme.noiseless) or bool(cells.layout.region and not paths.solver.tol)
     norm = LargestWithin(floor, region, boundaries=boundaries, settle=accuracy.settle, rough=rough)
     finest: list[Stopped] = []
 

@@ -10,13 +10,15 @@ from functools import cached_property
 import numpy as np
 
 from fokkerplanck.escape.outline import Outline, across
-from fokkerplanck.questions.covering import mark_ends, reach
+from fokkerplanck.problem.dynamics import KramersDynamics
+from fokkerplanck.questions.covering import mark_ends, reach, spans_for_equilibrium
 from fokkerplanck.questions.regions import Outlook
 from fokkerplanck.questions.sets import Set, hints_of
+from fokkerplanck.questions.stationary import gibbs_law
 from fokkerplanck.refinement.peaks import FAR
 from fokkerplanck.refinement.spans import Span, joined, spans_of
 from fokkerplanck.refinement.survey import fitted
-from grids import Array, Box
+from grids import Array, Box, lattice
 
 
 @dataclass(frozen=True)
@@ -118,10 +120,21 @@ class Prospect(Outlook):
             span.measured = well.measured if well else span.measured
         return spans
 
-    def spans(self, region: Box, depth: float) -> list[Span]:
-        """Out to where the drift turns back all but e^−depth of the paths from `region`."""
+    def energy_bounds(self, region: Box, depth: float) -> Array | None:
+        """For `Kramers` in a well, how far paths get with `depth` more energy than `region` has."""
+        closed, dynamics = self.problem.replace(killing=None, walls=None), self.problem.dynamics
+        if not (isinstance(dynamics, KramersDynamics) and all(self.wells) and gibbs_law(closed)):
+            return None
+        pairs = zip(region.bounds, self.region.bounds, strict=True)
+        nodes = [np.linspace(min(*a, *b), max(*a, *b), 17) for a, b in pairs]
+        depth += float(np.ptp(dynamics.log_gibbs(lattice(nodes), 0.0)))
+        return np.array([span.ends for span in spans_for_equilibrium(closed, depth, every=True)])
+
+    def spans(self, region: Box, depth: float, bounds: Array | None = None) -> list[Span]:
+        """Out to where the drift turns back all but e^−depth of the paths, or else to `bounds`."""
         spans, middle = self._covering(region), np.clip(self._base, *np.transpose(region.bounds))
         own = self.region.bounds
+        across_region = lattice([np.linspace(low, high, 9) for low, high in own])
         for a, span in enumerate(spans):
             low, high = min(region.bounds[a][0], own[a][0]), max(region.bounds[a][1], own[a][1])
             span.cover(low, high, keep=True)
@@ -130,7 +143,10 @@ class Prospect(Outlook):
                 start, bound = np.where(np.arange(len(spans)) == a, end, middle), span.bounds[side]
                 way = reach(self.problem, start, a, 0.0, math.inf, depth)[side] or math.inf
                 way = float(np.clip(way, (high - low) / 10, (high - low) / 2))
-                if any(part.holds(list(start)) for part in self.sets):
+                if bounds is not None:
+                    way = max((2 * side - 1) * (bounds[a, side] - end), (high - low) / 10)
+                face = [np.array(end) if b == a else x for b, x in enumerate(across_region)]
+                if any(part.holds(face).all() for part in self.sets):
                     way = (high - low) / 20
                 if self._marked[a].remote[side]:
                     way = min(way, 0.97 * abs(end - bound))

@@ -25,7 +25,7 @@ _SINGULAR = 10  # the largest error, over that away from the boundaries
 class LargestWithin(Largest):
     """`Largest` within `boundaries`. Errors come twice: all over, and then far from those.
 
-    `rough` says that the field is known to be so: a current, or one that paths without noise shape.
+    `rough` says that it is so from the start: at cut cells, or where paths without noise graze.
     """
 
     boundaries: Boundaries
