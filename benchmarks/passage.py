@@ -6,7 +6,8 @@ The error is that of both densities in L¹ over time, against a Chebyshev soluti
 import itertools
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.integrate import solve_ivp
@@ -86,19 +87,20 @@ def peer_densities(drift, leak, height, collapse, dx: float, dt: float):
 
 def quickest_peer(case: Case, options: Options, truth) -> Lap:
     """PyDDM with the steps that reach the accuracy soonest, and its times shifted to suit."""
-    laps = []
-    sizes = [options.cells] if options.cells else [round(50 * 2 ** (k / 2)) for k in range(13)]
-    pairs = sorted(itertools.product(sizes, [2 * n for n in sizes]), key=np.prod)
-    for cells, steps in pairs:
-        passed = [lap for lap in laps if lap.error <= case.accuracy]
-        if passed and laps[-1].seconds > 3 * min(lap.seconds for lap in passed):
+    sizes = [options.cells] if options.cells else [round(50 * 2 ** (k / 2)) for k in range(14)]
+    laps, enough = {}, np.inf
+    for cells, steps in sorted(itertools.product(sizes, [2 * n for n in sizes]), key=np.prod):
+        if cells * steps > 2 * enough:
             break
+        solve = partial(peer_densities, 1, 2, 1, case.collapse, 1 / cells, LAST / steps)
         began = time.perf_counter()
-        times, found = peer_densities(1, 2, 1, case.collapse, 1 / cells, LAST / steps)
+        times, found = solve()
         seconds = time.perf_counter() - began
         error = min(distance(truth, times + k * times[1] / 2, found) for k in (-2, -1, 0, 1))
-        laps.append(Lap(f"PyDDM, dx=1/{cells}, {steps} steps", error, seconds))
-    return min(laps, key=lambda lap: (max(lap.error, case.accuracy), lap.seconds))
+        laps[solve] = Lap(f"PyDDM, dx=1/{cells}, {steps} steps", error, seconds)
+        enough = min(enough, cells * steps) if error <= case.accuracy else enough
+    best = min(laps, key=lambda solve: (max(laps[solve].error, case.accuracy), laps[solve].seconds))
+    return replace(laps[best], seconds=timed(best)[1])
 
 
 def density(case: Case, options: Options) -> list[Lap]:

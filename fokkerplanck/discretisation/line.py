@@ -53,7 +53,7 @@ class Line:
                 found[axis.name + sign] = end, wall.k
         return found
 
-    @property
+    @cached_property
     def sinks(self) -> tuple[str, ...]:
         return (*self.outlets, *["killing"] * bool(self.problem.killing))
 
