@@ -79,11 +79,20 @@ def mean_by_differences(
 ) -> Estimate:
     """The mean of a function of points and steps; its error counts that of the differences."""
     steps = Steps.of(law.domain, law.grid, law.cell_masses)
-    found = mean_of(law, lambda x: integrand(*steps(x, share)), tol)
-    if found.error is None:
-        return found
-    # A second integral, since the cells do not see what a step does beside a kink.
-    slip = 1.5 * abs(found - mean_of(law, lambda x: integrand(*steps(x, 2 * share)), tol))
+
+    def half(share: float, sign: int) -> Estimate:
+        # Tilted: along an axis on which it is constant, rounding would pass for costly jumps.
+        def function(x: Array) -> Array:
+            tilt = np.tanh((x - steps.centre) / (4 * steps.width)).mean(axis=0) / 8
+            return np.asarray(integrand(*steps(x, share)) * (0.5 + sign * tilt))
+
+        return mean_of(law, function, tol)
+
+    first, second = half(share, 1), half(share, -1)
+    if first.error is None or second.error is None:
+        return Estimate(first + second)
+    # A third integral, since the cells do not see what a step does beside a kink.
+    found, slip = first + second, 4 * abs(first - half(2 * share, 1))
     masses = np.abs(law.cell_masses).ravel()
     x, widths = (columns(parts)[:, masses > 0] for parts in (law.grid.points, law.grid.widths))
     with np.errstate(all="ignore"):
@@ -95,7 +104,7 @@ def mean_by_differences(
     # Steps that tile the domain see a jump, which small ones pass by.
     if whole > 3 * size:
         raise ValueError("a function jumps, or is too rough for the cells: its energy is infinite")
-    result = Estimate(found, found.error + slip, found.resolution)
+    result = Estimate(found, first.error + second.error + slip, first.resolution)
     if slip > (tol or SETTLE) * size:
         raise AccuracyError(
             "the derivatives cannot be taken that closely: a function is too rough, or too large "

@@ -27,8 +27,8 @@ def natural_rate(generator: Generator, masses: Array) -> float:
     return min((rate for rate in rates if rate > 0), default=generator.chain.radius / grid.size)
 
 
-def scheme_for_long_times(solver: Solver, cells: Survey) -> Scheme:
-    """The accurate scheme or, if there is a slow mode, fitted fluxes.
+def scheme_for_long_times(solver: Solver, cells: Survey, duration: float = np.inf) -> Scheme:
+    """The accurate scheme or, if a slow mode acts within `duration`, fitted fluxes.
 
     The flow over a high barrier is far smaller than the ripples of a wide stencil.
     """
@@ -45,6 +45,8 @@ def scheme_for_long_times(solver: Solver, cells: Survey) -> Scheme:
     if not factorable(chain := generator.chain):
         return accurate
     shift = SLOW * natural_rate(generator, np.ones(chain.size))
+    if shift * duration < 1:
+        return accurate
     solve, vector = resolvent(chain, shift, 1e-3)[0], np.random.default_rng(0).random(chain.size)
     for _ in range(4):
         vector -= vector.mean() * chain.conservative
