@@ -22,12 +22,15 @@ from .distances import (
 )
 from .errors import AccuracyError
 from .escape import Rate, committor, mean_exit_time, rate, reactive_current
-from .mixing import Convergence, concentration, contraction, convergence
+from .mixing import Concentration, Contraction, Convergence, concentration, contraction, convergence
 from .particles import (
+    Coupling,
     Ensemble,
+    Observations,
     brownian_paths,
     couple,
     ito_integral,
+    observe,
     simulate,
     stratonovich_integral,
 )
@@ -60,7 +63,7 @@ from .results.estimate import Constant, Estimate
 from .results.evolution import Evolution
 from .results.fields import Field, Fields, VectorField
 from .results.spectrum import Spectrum
-from .samplers import Atoms, Ising, glauber, localize, reverse_diffusion
+from .samplers import Atoms, Glauber, Ising, Localization, glauber, localize, reverse_diffusion
 from .spectral import (
     decay_rate,
     is_reversible,
@@ -78,8 +81,11 @@ __all__ = [
     "AccuracyError",
     "Atoms",
     "Box",
+    "Concentration",
     "Constant",
+    "Contraction",
     "Convergence",
+    "Coupling",
     "CrossCheck",
     "Density",
     "Ensemble",
@@ -88,10 +94,13 @@ __all__ = [
     "Field",
     "Fields",
     "FirstPassage",
+    "Glauber",
     "Grid",
     "Ising",
     "Kramers",
     "Langevin",
+    "Localization",
+    "Observations",
     "Point",
     "Problem",
     "Rate",
@@ -136,6 +145,7 @@ __all__ = [
     "mean_exit_time",
     "mean_velocity",
     "muckenhoupt",
+    "observe",
     "poincare_constant",
     "quasi_stationary",
     "rate",

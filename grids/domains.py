@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from grids.box import Box
+from grids.fipy_meshes import from_fipy
 from grids.grid import Grid
 
 
@@ -11,7 +12,5 @@ def read_domain(domain: object) -> Box | Grid:
     if isinstance(domain, Box | Grid):
         return domain
     if hasattr(domain, "faceCellIDs"):
-        from grids.fipy_meshes import from_fipy
-
         return from_fipy(domain)
     raise TypeError(f"domain must be a Box, a Grid or a FiPy mesh, not {domain!r:.80}")

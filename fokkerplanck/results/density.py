@@ -23,6 +23,7 @@ from fokkerplanck.results.profile import PointFunction, Profile
 from fokkerplanck.results.snapshots import snapshot
 from fokkerplanck.results.storable import Storable, dataset
 from grids import Array, Box, Grid, axis_index, read_domain, real_array
+from grids.fipy_meshes import from_fipy_order, to_fipy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,7 +40,7 @@ class Density(Storable):
         A function of the coordinates or a frozen `scipy.stats` law, which is normalised; or,
         on a `Grid`, the values at the cell centres, which are kept as they are.
     domain
-        A `Box` or a `Grid`.
+        A `Box`, a `Grid` or a FiPy mesh. On a mesh, flat values are in FiPy's order.
     tol
         The L¹ error allowed on a `Box`.
     time
@@ -61,6 +62,8 @@ class Density(Storable):
         box, moment = box_of(domain), None if time is None else _read_time(time)
         if isinstance(law, Density):
             raise TypeError("law is a Density already; to tabulate it anew, pass its .pdf")
+        if hasattr(type(law), "cellVolumeAverage"):  # a FiPy variable, which is callable too
+            law = law.value
         if not (callable(law) or is_scipy_law(law) or hasattr(law, "pmf")):
             profile = _from_values(law, domain)
         elif isinstance(domain, Grid):
@@ -213,8 +216,6 @@ class Density(Storable):
 
     def to_fipy(self) -> Any:
         """A FiPy `CellVariable` of the cell means, on the user's mesh or on one like `grid`."""
-        from grids.fipy_meshes import to_fipy
-
         return to_fipy(self.grid, self.cell_masses)
 
     def _line(self, values: Any, name: str) -> Array:
@@ -270,6 +271,7 @@ def _from_values(values: Any, grid: Box | Grid) -> Profile:
     array = np.array(real_array(values, "the density"))
     if not isinstance(grid, Grid):
         raise TypeError("values need the Grid that they sit on; on a Box, pass a function")
+    array = from_fipy_order(grid, array)
     if array.shape != grid.shape:
         raise ValueError(f"the values have shape {array.shape}, but the grid has {grid.shape}")
     if not (np.isfinite(array).all() and array.min() >= 0):

@@ -28,9 +28,10 @@ def log_density(profile: Profile, points: Sequence[Array]) -> Array:
     grid = profile.grid
     doubt = profile.doubt if profile.layout else profile.shape_doubt
     doubt = doubt + profile.leak / grid.size / whole_volumes(grid)
-    # Straight lines, which never undershoot.
-    lines = Grid.from_axes(Axis(a.name, a.edges, a.centres, a.periodic) for a in grid.axes)
-    doubt = interpolate(doubt, lines, clipped(points, grid.box))
+    if profile.layout:
+        # Straight lines, which never undershoot.
+        grid = Grid.from_axes(Axis(a.name, a.edges, a.centres, a.periodic) for a in grid.axes)
+    doubt = interpolate(doubt, grid, clipped(points, grid.box))
     own = (profile.error or 0) / max(profile.mass, 1e-300) if profile.layout else 0.0
     far = ~(doubt < min(max(_TRUSTED, 10 * own), _TOLERATED) * values)
     far &= profile.within_wall(points)
