@@ -87,8 +87,9 @@ class FirstPassage(Storable):
 
     @classmethod
     def _restore(cls, **state: Any) -> FirstPassage:
-        tables = ("density", "outflow", "density_error")
-        return cls(**state | {k: state[k] and Outflow(state[k]) for k in tables})
+        for name in ("density", "outflow", "density_error"):
+            state[name] = state[name] and Outflow(state[name])
+        return cls(**state)
 
     def __repr__(self) -> str:
         span = f"{len(self.times)} times up to {self.times.max():g}"
