@@ -6,9 +6,19 @@ The exit status is 1 if an accuracy, a target or a limit is missed.
 import argparse
 import os
 import sys
-from dataclasses import replace
 
-from benchmarks import cases, limits, races
+from benchmarks import (
+    calls,
+    cases,
+    constants,
+    limits,
+    localization,
+    particles,
+    passage,
+    precision,
+    races,
+    transport,
+)
 
 RACES = {
     case.name: (race, case)
@@ -19,17 +29,20 @@ RACES = {
         (races.gap, cases.GAP2D),
         (races.run, cases.HOPF2D),
         (races.run, cases.KRAMERS),
-        (races.particles, replace(cases.WELL1D, name="particles", accuracy=0.01, target=15)),
         (races.run, cases.DRIVEN1D),
         (races.run, cases.DRIVEN2D),
     ]
 }
+for topic in (constants, transport, particles, passage, localization):
+    RACES |= topic.RACES
 LIMITS = {
     "import": limits.importing,
     "first": limits.first_answer,
     "growth": limits.growth,
     "memory": limits.memory,
+    **particles.LIMITS,
 }
+TABLES = {"calls": calls.table, "precision": lambda: precision.draw("docs/precision.png")}
 
 
 def report_race(name: str, options: races.Options) -> bool:
@@ -54,7 +67,7 @@ def report_limits(name: str, options: races.Options) -> bool:
 
 
 def main() -> int:
-    names = [*RACES, *LIMITS]
+    names = [*RACES, *LIMITS, *TABLES]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("case", nargs="*", help=f"any of {', '.join(names)}; by default all")
     parser.add_argument("--search", action="store_true", help="search again for the peers' grids")
@@ -66,7 +79,10 @@ def main() -> int:
     options, met = races.Options(arguments.search, arguments.cells), True
     for name in arguments.case or names:
         print(name, flush=True)
-        met &= (report_race if name in RACES else report_limits)(name, options)
+        if name in TABLES:
+            TABLES[name]()
+        else:
+            met &= (report_race if name in RACES else report_limits)(name, options)
     return 0 if met else 1
 
 

@@ -1,10 +1,12 @@
 """Costs that have a limit in place of a peer. Each function yields (what, measured, limit)."""
 
+import compileall
 import subprocess
 import sys
 import tracemalloc
 
 import fokkerplanck as fp
+import grids
 from benchmarks.cases import WELL1D, WELL2D, WELL3D
 from benchmarks.races import Options, timed
 
@@ -30,6 +32,8 @@ def importing(options: Options):
 
 
 def first_answer(options: Options):
+    for package in (fp, grids):
+        compileall.compile_dir(package.__path__[0], quiet=1)  # as pip does when it installs
     for case in ("WELL1D", "WELL2D"):
         call = f"case = cases.{case}; fp.evolve(case.problem(), case.start, case.times)"
         yield f"seconds to the first {case.lower()} run in a new process", _seconds(call, _CASES), 1

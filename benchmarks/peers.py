@@ -1,4 +1,4 @@
-"""What an expert writes with SciPy, NumPy or JAX. None of it uses the library's numerics."""
+"""What an expert writes with SciPy. None of it uses the library's numerics."""
 
 import numpy as np
 import scipy.sparse
@@ -67,28 +67,3 @@ def shift_invert_gap(case: Case, cells: int) -> float:
     matrix = -forward_matrix(case, case.grid(cells))
     values = eigs(matrix, 2, sigma=-0.01, tol=case.accuracy / 100, return_eigenvectors=False)
     return values.real.max()
-
-
-def numpy_particles(start, steps: int, dt: float):
-    rng, x = np.random.default_rng(0), start.copy()
-    for _ in range(steps):
-        x += (4 * dt) * x * (1 - x * x) + np.sqrt(dt) * rng.standard_normal(len(x))
-    return x
-
-
-def jax_particles():
-    """The same by a compiled scan, or None if JAX is not installed."""
-    try:
-        import jax
-    except ImportError:
-        return None
-    jax.config.update("jax_enable_x64", True)
-
-    def run(start, steps, dt):
-        def step(x, key):
-            return x + (4 * dt) * x * (1 - x * x) + dt**0.5 * jax.random.normal(key, x.shape), None
-
-        return jax.lax.scan(step, start, jax.random.split(jax.random.key(0), steps))[0]
-
-    compiled = jax.jit(run, static_argnums=(1, 2))
-    return lambda *arguments: np.asarray(compiled(*arguments))

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.stats
 
 import fokkerplanck as fp
 from benchmarks import peers
@@ -102,25 +101,3 @@ def gap(case: Case, options: Options) -> list[Lap]:
     )
     ours = Lap(f"fokkerplanck, claiming {found.error / found:.1e}", abs(found / GAP - 1), seconds)
     return [ours, peer]
-
-
-def particles(case: Case, options: Options) -> list[Lap]:
-    """The same Euler–Maruyama steps. The error is Kolmogorov's distance from the true law."""
-    count, steps, last = options.cells or 200_000, 500, case.times[-1]
-    law, problem = scipy.stats.norm(*case.centre, case.width), case.problem()
-    truth, start = fp.evolve(problem, law, [last])[0], law.rvs(count, random_state=0)
-
-    def ours(start, steps, dt):
-        return fp.simulate(problem, law, [last], particles=count, dt=dt, seed=0).positions[0, :, 0]
-
-    runners = {"fokkerplanck": ours, "NumPy": peers.numpy_particles}
-    runners["JAX scan"] = peers.jax_particles()
-    laps = []
-    for who, runner in runners.items():
-        if runner is None:
-            print(f"  {who} is left out: it is not installed")
-            continue
-        positions, seconds = timed(lambda runner=runner: runner(start, steps, last / steps))
-        label = f"{who}, {1e9 * seconds / (count * steps):.2f} ns a step"
-        laps.append(Lap(label, scipy.stats.ks_1samp(positions, truth.cdf).statistic, seconds))
-    return laps
