@@ -81,5 +81,6 @@ def quadrature(history: Panels, span: tuple[float, float]) -> tuple[Array, Array
     parts = history.terms.shape[1] // 2
     count = len(history.edges)
     knots = np.interp(np.arange((count - 1) * parts + 1) / parts, np.arange(count), history.edges)
-    knots = np.concatenate([span[:1], span[:1], knots[knots > span[0]], span[1:]])
+    begin = span[0] * (1 + 1e-9)  # clear of the panel that ends there, whose fit may be poor
+    knots = np.concatenate([[begin, begin], knots[knots > begin], span[1:]])
     return (knots[1:] + knots[:-1]) / 2, knots[1:] - knots[:-1]

@@ -196,6 +196,13 @@ def test_a_disc():
     assert_honest(fp.first_passage(problem, fp.Point(0, 0), T, tol=1e-3), "edge", truth, 1e-3)
 
 
+def test_a_start_that_touches_the_walls_of_a_square():
+    problem = fp.Problem(fp.SDE(0, noise=1), fp.Box(x=(0, 1), y=(0, 1)), OUT)
+    found = fp.first_passage(problem, lambda x, y: 1 + 0 * x, T[10:], tol=1e-5)
+    modes = np.exp(-(ODD**2) * T[10:] / 2)
+    assert_honest(found, "x+", 2 * modes.sum(axis=0) * (8 * modes / ODD**2).sum(axis=0), 1e-5)
+
+
 def test_a_grid_measures_its_error_when_asked():
     problem = DECISION.replace(domain=fp.Grid(x=(0, 2, 100)))
     assert fp.first_passage(problem, fp.Point(0.75), T).error is None
