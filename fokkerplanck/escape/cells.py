@@ -70,6 +70,9 @@ def fit_cells(paths: Paths, goal: Goal, region: Box, floor: float = 0.0) -> Cell
             span.measured = joined(span.measured, well.measured)
     for span in spans[len(spans) // 2 :]:
         span.mirrored |= paths.mirrored
+    for a in np.flatnonzero(paths.noiseless) if spans else ():
+        # Paths graze a set at its tips, so every grid must meet those in the same way.
+        spans[a].breaks |= set(paths.prospect.islands[:, a].ravel().tolist())
     layout = solver.resolution.layout if solver.resolution else fitted(spans)
     outline = Outline.of(problem, paths.sets, layout)
     for _ in range(3):

@@ -79,7 +79,7 @@ class Prospect(Outlook):
         return np.where(np.isfinite(lengths), lengths, max(known, default=0.0))
 
     @cached_property
-    def _islands(self) -> Array:
+    def islands(self) -> Array:
         """(k, d, 2): the bounds of the bounded parts of the sets, and of what they enclose."""
         inside, hints = Set.inside(self.problem), hints_of(self.problem)
         found = inside.islands(hints, -1) if inside and self.hull is None else []
@@ -94,7 +94,7 @@ class Prospect(Outlook):
         directions = np.array([way for way in itertools.product((-1, 0, 1), repeat=d) if any(way)])
         directions = (directions / np.linalg.norm(directions, axis=1)[:, None]).T
         directions *= np.where(self._lengths > 0, self._lengths, 1)[:, None]
-        points = [*self._islands[..., 0], *self._islands[..., 1]]
+        points = [*self.islands[..., 0], *self.islands[..., 1]]
         for part in self.sets:
             ways = part.crossings(base, directions)
             met = np.isfinite(ways) if d == 1 or np.isfinite(ways).all() else ways == ways.min()
@@ -116,7 +116,7 @@ class Prospect(Outlook):
         for a, (span, well) in enumerate(zip(spans, self.wells, strict=True)):
             span.cover(*region.bounds[a], keep=True)
             span.smooth = span.periodic  # uneven cells would put a seam where it wraps
-            span.fixed = across(self._islands[:, a])
+            span.fixed = across(self.islands[:, a])
             span.measured = well.measured if well else span.measured
         return spans
 

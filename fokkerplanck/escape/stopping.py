@@ -150,7 +150,7 @@ class _Jumps(NamedTuple):
         )
         carried, leaving = _without_noise(generator, here, steps if forward else -steps)
         fitted = generator.landscape.dynamics.diagonal & ~carried & ~np.isnan(rise)
-        behind = np.where(free[behind] & ~carried, behind, -1)
+        behind = np.where(free[behind] & (leaving | ~carried), behind, -1)
         back = np.abs(_displacements(grid, here, behind) / np.where(steps, steps, np.inf)).max(
             axis=0
         )
@@ -172,7 +172,9 @@ class _Jumps(NamedTuple):
         near, far = share * _bend(-rise * share), back * _bend(rise * back)
         straight = exprel(-rise) / exprel(-rise * share)
         weight = np.where(behind < 0, straight, (_bend(-rise) + far) / (near + far))
-        out, turned = rates * weight / share * felt, rates * (weight - 1) / back * (behind >= 0)
+        # A boundary that is not felt has no say: the value beyond it is on a straight line.
+        out = rates * weight / share * felt
+        turned = rates * np.where(felt, (weight - 1) / back, -1) * (behind >= 0)
         moved = (out - rates) * (walls == "")
         entries = np.concatenate([turned, moved, rates * (walls == "") - turned - out])
         index = np.tile(here, 3), np.concatenate([behind.clip(0), there, here])

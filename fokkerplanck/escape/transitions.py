@@ -237,7 +237,10 @@ def _rates(equilibrium: Equilibrium, generator: Generator, tol: float) -> Rung:
     shares = [masses @ stopped.within[name] + entering[name] @ times for name in "ab"]
     with np.errstate(all="ignore"):
         numbers = flux / np.array([*shares, 1])
-    return Rung(generator.grid, None, numbers, 4 * (error + equilibrium.error) * np.abs(numbers))
+    # Paths that graze a set leave an erratic error, which two grids may share by chance.
+    erratic = equilibrium.paths.noiseless.any() / generator.grid.size / 10
+    unseen = (4 * (error + equilibrium.error) + erratic) * np.abs(numbers)
+    return Rung(generator.grid, None, numbers, unseen)
 
 
 def _current(

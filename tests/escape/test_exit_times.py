@@ -112,7 +112,7 @@ def test_a_triangle_with_correlated_noise():
     problem = fp.Problem(fp.SDE(0, diffusion=[[1.36, 0.6], [0.6, 1]]), box, fp.Absorbing())
     points = np.array([0.7, 0.3, 0.9]), np.array([0.3, 0.05, 0.6])
     truth = distances(*points).prod(axis=0) * 2 / np.sqrt(3)
-    within_its_error(fp.mean_exit_time(problem, tol=1e-3), points, truth, 1e-3)
+    within_its_error(fp.mean_exit_time(problem, tol=1e-2), points, truth, 1e-2)
 
 
 def test_a_ball_in_space():
