@@ -35,6 +35,7 @@ from fokkerplanck.spectral.search import CUT_ERROR, Level, Pair, Search, resampl
 from grids import Array, Grid
 
 _COMFORT = 15_000  # cells after which an unasked-for tolerance is given up: each takes many solves
+_WIDE_LIMIT = 40_000  # cells, for a stencil of ninth order
 _MARGIN = 1.25  # of the last wanted real part: finer cells could put a mode below it first
 
 
@@ -285,7 +286,11 @@ def circulating_rates(search: Circulation) -> Rates:
             "the spectrum of a problem that is not reversible is refined in 1D and 2D only. "
             "Use a Grid of at most 40,000 cells."
         )
-    cells = search.survey()
+    # Merging eigenvalues feel the root of what is cut off, so a loose tolerance cuts no closer.
+    deeper = Solver(search.problem, 1e-4, search.solver.resolution)
+    cells = (
+        Circulation(deeper, search.count) if search.solver.accuracy.aim > 1e-4 else search
+    ).survey()
     levels = search.solver.levels or [n for n in LEVELS if n >= first_level(dimension)]
     *earlier, last = levels[:4]
     for first in earlier:
@@ -341,7 +346,11 @@ def _refined(search: Circulation, cells: Survey, first: int) -> Rates:
         solve,
         finish,
         cells.layout,
-        replace(solver.accuracy, comfort=_COMFORT),
+        replace(
+            solver.accuracy,
+            comfort=_COMFORT,
+            limit=_WIDE_LIMIT if scheme.wide else solver.accuracy.limit,
+        ),
         powers=scheme.powers,
         norm=clusters,
         shared=shared,
