@@ -96,14 +96,19 @@ def fit_cells(paths: Paths, goal: Goal, region: Box, floor: float = 0.0) -> Cell
         flat = outline.flat and _on_faces(outline, layout) and not any(outline.corners)
         smooth = flat and not wall and not any(scheme.noiseless)
         scheme = replace(scheme, powers=(2, 3, 4, 5) if smooth else (2,))
-    if any(scheme.noiseless) and scheme.powers[0] > 1:
+    if region.dimension > 2 and scheme.powers[0] > 1:
+        # The first grids are so coarse here that more powers would only keep their errors.
+        scheme = replace(scheme, powers=(2,))
+    elif any(scheme.noiseless) and scheme.powers[0] > 1:
         # Over a barrier the higher powers outweigh the erratic error of paths that graze.
         scheme = replace(scheme, powers=(2, 4, 5))
     if any(scheme.noiseless) and region.dimension == 2:
         accuracy = replace(accuracy, comfort=_NOISELESS_CELLS[0], limit=_NOISELESS_CELLS[1])
     stiff = trials.jumps * EPSILON * 1000 > accuracy.time and region.dimension < 3
     leak = 2 * trials.slack * found.leak + 1e-13
-    return Cells(layout, scheme, accuracy, leak, trials.open, 0.0 if stiff else accuracy.time)
+    # Extrapolation from close grids multiplies the error of each many times.
+    tol = 0.0 if stiff else accuracy.time / (100 if region.dimension > 2 else 10)
+    return Cells(layout, scheme, accuracy, leak, trials.open, tol)
 
 
 def _ends(layout: Layout) -> list[tuple[float, float]]:
