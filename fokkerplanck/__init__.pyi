@@ -1,4 +1,5 @@
 from .bounds import (
+    Bracket,
     barthe_roberto,
     brascamp_lieb,
     carre_du_champ,
@@ -81,6 +82,7 @@ __all__ = [
     "AccuracyError",
     "Atoms",
     "Box",
+    "Bracket",
     "Concentration",
     "Constant",
     "Contraction",

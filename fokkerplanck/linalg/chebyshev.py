@@ -42,7 +42,9 @@ def chebyshev(
     radius, size = flow.chain.radius, len(vector)
     scale = float(flow.norm(vector)) * (times[-1] if fed else 1.0)
     limit = int(2 * term_count(radius, times[-1], tol / scale)) + 24
-    series, gathered, tails = _coefficients(tuple(times.tolist()), radius, limit + 1, fed)
+    # Short legs repeat; the coefficients of many times are too large to keep.
+    build = _coefficients if len(times) < 4 else _coefficients.__wrapped__
+    series, gathered, tails = build(tuple(times.tolist()), radius, limit + 1, fed)
     if penalty is not None:
         series = np.concatenate([series, gathered[-1:]])
 

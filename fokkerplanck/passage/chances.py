@@ -90,7 +90,7 @@ class Chances(Mapping[str, Estimate]):
         aim = Accuracy.of(self.tol, problem.box.dimension).aim
         horizon = float(self.times.max()) - self.t0
         horizon = horizon if horizon > 0 else 1.0
-        finite = np.isfinite(problem.box.at(self.t0).bounds).all()
+        width = np.ptp(problem.box.at(self.t0).bounds, axis=1).max()
         last = int(self.times.argmax())
         left, outflow, error = float(self.survival[last]), self.outflow, self.error
         for look in range(_LOOKS + 1):
@@ -106,8 +106,11 @@ class Chances(Mapping[str, Estimate]):
             gone = np.sum([*outflow.values()], axis=0)
             before, now = np.diff(gone)
             fading = now <= max(before / 2, 1e-3 * aim * gone[-1])
-            if not finite and look >= 2 and fading:
+            receding = np.ptp(problem.box.at(times[-1]).bounds, axis=1).max() > 10 * width
+            if (receding or np.isinf(width)) and look >= 2 and fading:
                 left = min(left, 2 * abs(now))
+            elif receding and look >= 2:
+                break
         raise AccuracyError(
             f"by t={self.t0 + horizon:g} a mass of {left:.2g} is still leaving, "
             "so its fate is unknown. .outflow has what leaves by any given time."

@@ -11,6 +11,7 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem, check_problem, read_times
 from fokkerplanck.problem.moving import Frame, fix_walls
 from fokkerplanck.questions.frames import placed, refitted
+from fokkerplanck.questions.metastable import scheme_for_long_times
 from fokkerplanck.questions.pilot import LeakError, Pilot, grid_over
 from fokkerplanck.questions.seeds import Seed
 from fokkerplanck.questions.solver import Course, Solver
@@ -158,7 +159,7 @@ class _Run:
             cells *= mass / max(cells.sum(), 1e-300)
             cells /= grid.volumes
             profiles.append(Profile(grid, cells, grid.box, float(mass), None, noise=float(error)))
-        return self._collect(profiles, np.array(flows), grid, None)
+        return self._collect(self._with_origins(profiles, None), np.array(flows), grid, None)
 
     def on_box(self) -> Evolution:
         problem = self.solver.problem
@@ -174,7 +175,9 @@ class _Run:
 
     def _refine(self, found: Survey) -> Evolution:
         solver, pilot, count = self.solver, self.pilot, len(self.durations)
-        problem, scheme = solver.problem, solver.scheme_for(found)
+        problem = solver.problem
+        longest = 0.0 if problem.time_dependent else float(self.durations[-1])
+        scheme = scheme_for_long_times(solver, found, longest)
 
         def solve(grid: Grid) -> Rung:
             masses = pilot.rung(grid, scheme)
@@ -192,8 +195,7 @@ class _Run:
                 result, value=value, errors=result.errors.reshape(-1, count).max(axis=0)
             )
             profiles = profiles_of(worst, kept, resolution, problem.box, pilot.cut_error)
-            pairs = zip(profiles, self.durations, strict=True)
-            profiles = [self._with_origin(profile, t, found) for profile, t in pairs]
+            profiles = self._with_origins(profiles, found)
             return self._collect(profiles, np.array(flows), result.value.grid, resolution)
 
         return refine(
@@ -222,11 +224,12 @@ class _Run:
             )
         return [kept, *taken.values(), found.supplied]
 
-    def _with_origin(self, profile: Profile, duration: float, found: Survey) -> Profile:
-        origin = RunOrigin(self.solver, found, self.seed, self.t0, duration)
-        if origin.depth > MAX_DEPTH:
-            return profile
-        return replace(profile, tails=origin, origin=origin)
+    def _with_origins(self, profiles: list[Profile], found: Survey | None) -> list[Profile]:
+        """The densities with what it takes to solve again for their tails."""
+        origins = [RunOrigin(self.solver, found, self.seed, self.t0, t) for t in self.durations]
+        if origins[0].depth > MAX_DEPTH:
+            return profiles
+        return [origin.behind(profile) for origin, profile in zip(origins, profiles, strict=True)]
 
     def _collect(
         self, profiles: list[Profile], flows: Array, grid: Grid, resolution: Resolution | None

@@ -18,7 +18,7 @@ from fokkerplanck.problem import Coefficient, Problem
 from fokkerplanck.problem.tables import tabulate
 from fokkerplanck.refinement.features import Probe, scan
 from fokkerplanck.refinement.spans import joined, no_needs
-from grids import Array, Box, Grid, Mesh
+from grids import Array, Box, Grid
 from grids.panels import Panels
 
 # The first look takes two samples of anything that lasts 1/2000 of the run; the second, made
@@ -104,12 +104,7 @@ class Drive:
 
 def timetable(problem: Problem, grid: Grid, t0: float, duration: float) -> Timetable:
     """What a time stepper must not skip, judged at places spread over `grid`."""
-    rng = np.random.default_rng(0)
-    shares = (np.arange(_PLACES) + 0.5) / _PLACES
-    if isinstance(grid, Mesh):
-        places = [x[(shares * len(x)).astype(int)] for x in grid.points]
-    else:
-        places = [x[(rng.permutation(shares) * len(x)).astype(int)] for x in grid.centres]
+    places = grid.scattered(_PLACES)
     stops, needs = [t - t0 for t in problem.breaks.get("t", ())], no_needs()
     for coefficient in problem.coefficients:
         if not coefficient.temporal or getattr(coefficient.value, "smooth", False):
@@ -123,12 +118,24 @@ def timetable(problem: Problem, grid: Grid, t0: float, duration: float) -> Timet
             breaks, found = scan(Probe(probe.function, unit), 0, values, nodes, 0)
             if not breaks and not (found[1] < 16 * duration / count).any():
                 break
+        rough = len(found[0]) > 0.9 * count and 0 < len(breaks)
+        if rough and _is_single(tabulate(coefficient, places, t0 + nodes[0][::97])):
+            raise ValueError(
+                f"{coefficient.name} returns float32, whose rounding looks like endless switches "
+                "in time. Compute it in float64."
+            )
         stops, needs = stops + breaks, joined(needs, found)
     inner = np.unique([t for t in stops if 1e-13 * duration < t < duration * (1 - 1e-13)])
     grain = 1024 * float(np.spacing(abs(t0) + duration))
     distinct = np.diff(inner, prepend=0) > grain
     order = np.argsort(needs[0])
     return Timetable(inner[distinct], needs[0][order], _STEP * needs[1][order], grain)
+
+
+def _is_single(values: Array) -> bool:
+    """Whether they are all float32 numbers."""
+    with np.errstate(over="ignore"):
+        return bool((values == values.astype(np.float32)).all())
 
 
 def telling_times(table: Timetable, t0: float, duration: float) -> list[float]:

@@ -46,7 +46,7 @@ def track(
     """
     for span in spans:
         span.smooth = True
-    for _ in range(_ROUNDS):
+    for turn in range(_ROUNDS):
         layout = fitted(spans)
         grid = first_grid(layout, accuracy, {1: 11, 2: 8}.get(len(spans), 6))
         trial = attempt(grid)
@@ -55,6 +55,8 @@ def track(
             origin = None if origins is None else origins[a]
             span.measured = _paved(needed_lengths(trial.masses, grid, a, 1e-5), origin)
             settled &= (layout.gradings[a].density(axis.centres) * span.measured[1]).min() > 0.7
+            if turn > _ROUNDS // 2:
+                span.cover(*span.ends, keep=True)  # ends that swing to and fro stay out
             if not span.periodic:
                 settled &= _move_ends(span, grid, a, trial, 2 - math.log(accuracy.cut), origin)
         if settled and not add_features(spans, fitted(spans), probes):

@@ -60,6 +60,8 @@ class Density(Storable):
     ) -> None:
         domain = read_domain(domain)
         box, moment = box_of(domain), None if time is None else _read_time(time)
+        if box.moving:
+            raise ValueError("a density needs walls that stay put. Freeze them with domain.at(t).")
         if isinstance(law, Density):
             raise TypeError("law is a Density already; to tabulate it anew, pass its .pdf")
         if hasattr(type(law), "cellVolumeAverage"):  # a FiPy variable, which is callable too

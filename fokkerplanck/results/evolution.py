@@ -100,6 +100,10 @@ class Evolution(Sequence[Density], Storable):
         if not len(self):
             raise ValueError("this run has no times")
         grid = self[int(self.times.argmax())].grid
+        if any(p.domain != self[0].domain for p in self):
+            # Walls that move: cells that cover every place where they have been.
+            edges = np.concatenate([p.grid.edges[0] for p in self])
+            grid = Grid({grid.names[0]: np.unique(np.quantile(edges, np.linspace(0, 1, 2001)))})
         values = [p.values if p.grid == grid else _on_cells(p, grid) for p in self]
         numbers = {"mass": self.mass, "error": [p.error for p in self], "inflow": self.inflow}
         numbers |= {f"outflow_{wall}": masses for wall, masses in self.outflow.items()}
