@@ -35,7 +35,7 @@ def to_fipy(grid: Grid, masses: Array) -> Any:
     import fipy
 
     mesh = vars(grid).get("fipy_mesh") or _like(grid)
-    means = (masses / grid.volumes).ravel()
+    means = grid.means(masses).ravel()
     return fipy.CellVariable(mesh, "density", means[_order(grid, np.asarray(mesh.cellCenters))])
 
 

@@ -120,6 +120,10 @@ class Grid:
         """The values at the centres, from cell masses whose last axes have the grid's shape."""
         return np.asarray(masses / self.volumes)
 
+    def means(self, masses: Array) -> Array:
+        """The masses over the volumes; 0 in a cell that has none."""
+        return np.asarray(masses / np.where(self.volumes > 0, self.volumes, np.inf))
+
     def extend(self, values: Array) -> Array:
         """Values continued smoothly into any cells that hold none of their own."""
         return values

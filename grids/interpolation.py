@@ -46,7 +46,8 @@ def lifting_matrix(coarse: Axis, fine: Axis, weighted: bool) -> Any:
 def _even_lift(coarse: int, fine: int, periodic: bool, quiet: tuple[bool, bool]) -> Any:
     """Between equal cells it depends on their numbers alone."""
     axis = Grading("x", 0, 1, periodic, BASE_LEVEL, quiet=quiet).axis(coarse)
-    return interpolation_matrix(axis, (np.arange(fine) + 0.5) / fine)
+    matrix = interpolation_matrix(axis, (np.arange(fine) + 0.5) / fine)
+    return matrix.toarray() if _DENSE < coarse * fine < 4 * _DENSE else matrix
 
 
 def apply_along_axes(matrices: Sequence[Any], values: Array) -> Array:

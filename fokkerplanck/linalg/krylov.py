@@ -127,7 +127,7 @@ def _small_solution(
         vectors[:, j].imag = packed[:, j + 1]
         vectors[:, j + 1] = vectors[:, j].conj()
     with np.errstate(all="ignore"):
-        start = np.linalg.solve(vectors, np.eye(len(theta), 1))[:, 0]
+        start = np.linalg.solve(vectors, np.eye(1, len(theta))[0])
         # Modes that B all but annihilates are dead, whichever side of zero rounding leaves them.
         theta = np.where(np.abs(theta) < 1e-9, np.maximum(np.abs(theta), 1e-300), theta)
         moving = np.ones(len(theta))

@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
+from fokkerplanck.blas import one_thread
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.chain import EPSILON, Chain
 from fokkerplanck.linalg.chebyshev import chebyshev, term_count
@@ -37,6 +38,7 @@ class Habit:
     basis: int = 0  # the size of Arnoldi basis that was needed
 
 
+@one_thread()
 def propagate(
     flow: Flow,
     vector: Array,

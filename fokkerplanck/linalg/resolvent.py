@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.linalg.lapack import dgttrs, zgttrf, zgttrs
+from scipy.linalg.lapack import dgttrf, dgttrs, zgttrf, zgttrs
 from scipy.sparse.linalg import bicgstab, splu
 
 from fokkerplanck.linalg.chain import EPSILON, Chain
@@ -47,7 +47,10 @@ def resolvent(
 
 def _factorised(chain: Chain, shift: float, accuracy: float, backward: bool) -> tuple[Solve, float]:
     rounding = EPSILON * chain.radius / (4 * shift)
-    if is_tridiagonal(chain):
+    if is_tridiagonal(chain) and rounding < min(accuracy, 1e-13) and chain.bands[1:].min() >= 0:
+        stay, up, down = chain.bands
+        solve = _substitution(dgttrf(-up[:-1], shift - stay, -down[1:])[:5], backward)
+    elif is_tridiagonal(chain):
         solve, rounding = _tridiagonal(chain, shift, backward), EPSILON
     elif rounding > accuracy:
         solve, rounding = _subtraction_free(chain, shift, backward), EPSILON
@@ -105,7 +108,11 @@ def _tridiagonal(chain: Chain, shift: float, backward: bool) -> Solve:
         escape = leak / (leak + ahead)
     pivots, order = np.array(sums), np.arange(1, chain.size + 1, dtype=np.int32)
     factors = (-up[:-1] / pivots[:-1], pivots, -down[1:], np.zeros(chain.size - 2), order)
-    transpose = "T" if backward else "N"
+    return _substitution(factors, backward)
+
+
+def _substitution(factors: tuple[Array, ...], backward: bool) -> Solve:
+    transpose = "NT"[backward]
     return lambda vector: dgttrs(*factors, vector, transpose)[0]
 
 

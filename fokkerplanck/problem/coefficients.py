@@ -61,8 +61,9 @@ class Coefficient:
         count = len(self.names) + 10
         probe = [_some_points(*pair, count) for pair in box.bounds[:axes]]
         self.shape = _shape_of(self._call_on_arrays(probe, 0.0), count, name)
+        self._number: Array | None = None
         if self.constant:
-            self(probe)
+            self._number = self(probe)
 
     @property
     def constant(self) -> bool:
@@ -91,10 +92,14 @@ class Coefficient:
         What does not depend on position comes back with axes of length 1 in their place.
         Unless `checked` is false, a value that is not finite is refused.
         """
-        coordinates = [np.asarray(x) for x in points[: len(self.names)]]
-        rank = max(np.ndim(x) for x in points)
+        rank = max(map(np.ndim, points))
+        if self._number is not None:
+            return self._number.reshape(self.shape + (1,) * rank).copy()
         if self.spatial:
-            shape = np.broadcast_shapes(*(x.shape for x in coordinates), (1,) * rank)
+            coordinates = [np.asarray(x) for x in points[: len(self.names)]]
+            shapes = {x.shape for x in coordinates}
+            same = len(shapes) == 1 and coordinates[0].ndim == rank
+            shape = shapes.pop() if same else np.broadcast_shapes(*shapes, (1,) * rank)
             values = self._evaluate(coordinates, shape, t)
         else:
             values = np.empty((*self.shape, *(1,) * rank))
@@ -106,30 +111,6 @@ class Coefficient:
             )
             raise ValueError(f"{self.name} is {values[bad][0]}{where}; it must be finite")
         return values
-
-    def history(self, points: Points, times: Array) -> Array:
-        """The unchecked values at flat `points`, in one row for each of the flat `times`."""
-
-        def one_by_one(some: Array) -> Array:
-            return np.array([self(points, t, checked=False).ravel() for t in some.tolist()])
-
-        count = len(points[0]) if self.spatial else 1
-        values = np.empty((*self.shape, len(times) * count))
-        rows = max(1, _CHUNK // count)
-        try:
-            for first in range(0, len(times), rows):
-                some = times[first : first + rows]
-                tiled = [np.tile(x, len(some)) for x in points[: len(self.names)]]
-                with np.errstate(all="ignore"):
-                    result = self.call(tiled, np.repeat(some, count))
-                _fill(values[..., first * count : (first + rows) * count], result)
-        except (TypeError, ValueError, IndexError):
-            # Users are promised one time in each call, and may write `if t < 1`.
-            return one_by_one(times)
-        table = np.moveaxis(values.reshape(-1, len(times), count), 1, 0).reshape(len(times), -1)
-        probes = [0, len(times) // 3, -1]
-        agrees = np.allclose(table[probes], one_by_one(times[probes]), 1e-9, 0, equal_nan=True)
-        return table if agrees else one_by_one(times)
 
     def describe(self, mask: Array, points: Points, t: float) -> str:
         """The words " at (x=..., t=...)" for the first point in `mask`."""

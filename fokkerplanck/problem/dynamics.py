@@ -91,7 +91,8 @@ class Dynamics(ABC):
         self.diagonal |= self.dimension == 1
 
     def temperature(self, t: float) -> float:
-        value = float(self.coefficients["temperature"]([np.zeros(())], t))
+        given = self.coefficients["temperature"]
+        value = given.value if type(given.value) is float else float(given([np.zeros(())], t))
         if value <= 0:
             raise ValueError(f"temperature must be positive, not {value:g}")
         return value
@@ -103,8 +104,9 @@ class Dynamics(ABC):
             _check_semidefinite(coefficient, values, x, t)
         if len(coefficient.shape) == 2:
             return np.einsum("ii...->i...", values) if self.diagonal else values
-        shape = (self.dimension, *values.shape[len(coefficient.shape) :])
-        return np.broadcast_to(values, shape)
+        if self.dimension == 1:
+            return values.reshape(1, *values.shape[len(coefficient.shape) :])
+        return np.broadcast_to(values, (self.dimension, *values.shape[len(coefficient.shape) :]))
 
 
 class ItoDynamics(Dynamics):

@@ -118,11 +118,11 @@ class Problem:
         extras = [extra for extra in (self.killing, self.source) if extra]
         return [*self.dynamics.coefficients.values(), *extras]
 
-    @property
+    @cached_property
     def time_dependent(self) -> bool:
         return bool(self.box.moving) or any(c.temporal for c in self.coefficients)
 
-    @property
+    @cached_property
     def open_walls(self) -> list[str]:
         """The walls that mass crosses, whether or not it is put back."""
         return [name for name, wall in self.walls.items() if wall not in (Reflecting(), Robin(0))]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fokkerplanck.blas import one_thread
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem, check_problem, read_times
 from fokkerplanck.problem.moving import Frame, fix_walls
@@ -32,6 +33,7 @@ from fokkerplanck.results.profile import Profile, distance, profiles_of
 from grids import Array, Grid
 
 
+@one_thread()
 def evolve(
     problem: Problem,
     start: Any,
@@ -157,7 +159,7 @@ class _Run:
         for cells, mass, error in zip(found.cells, kept, found.errors, strict=True):
             np.maximum(cells, 0, out=cells)
             cells *= mass / max(cells.sum(), 1e-300)
-            cells /= grid.volumes
+            cells[...] = grid.means(cells)
             profiles.append(Profile(grid, cells, grid.box, float(mass), None, noise=float(error)))
         return self._collect(self._with_origins(profiles, None), np.array(flows), grid, None)
 
@@ -245,7 +247,7 @@ class _Run:
         index = np.searchsorted(self.durations, self.asked - self.t0, side="right")
         every = [first or profiles[0], *profiles]
         densities = [
-            replace(every[i], time=t) for i, t in zip(index, self.asked.tolist(), strict=True)
+            every[i].labelled(time=t) for i, t in zip(index, self.asked.tolist(), strict=True)
         ]
         *left, supplied = np.concatenate([np.zeros((len(flows), 1)), flows], axis=1)[:, index]
         outflow = Outflow({name: np.zeros(len(index)) for name in solver.problem.walls})

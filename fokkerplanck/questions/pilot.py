@@ -149,9 +149,17 @@ class Pilot:
     def seeds(self) -> list[Seed]:
         """Where mass sets out from."""
         solver, seeds = self.solver, [self.seed] if self.seed else []
-        hull = self.seed.hull if self.seed else solver.problem.box.bounds
-        solver.examine(grid_over(hull, solver.problem, 16), self.t0, self.durations[-1])
+        if solver.problem.time_dependent:
+            solver.examine(self._first_cells(), self.t0, self.durations[-1])
         return [*seeds, solver.source_seed()] if solver.problem.source else seeds
+
+    def _first_cells(self) -> Grid:
+        """Round the start or, if the later cells will fill the box, over that: one look serves all."""
+        box = self.solver.problem.box
+        hull = self.seed.hull if self.seed else box.bounds
+        if box.dimension == 1 and 6 * np.ptp(hull) > np.ptp(box.bounds):
+            return Grid({box.names[0]: (*box.bounds[0], 48)})
+        return grid_over(hull, self.solver.problem, 16)
 
     @cached_property
     def spans(self) -> list[Span]:

@@ -168,7 +168,7 @@ class Seed:
         if chosen and not self.point:
             return self.profile or self.law.tabulate(tol)[0]  # type: ignore[union-attr]
         grid = Grid.from_axes(grid.axes) if chosen else grid
-        values = self.plain_masses(grid).reshape(grid.shape) / grid.volumes
+        values = grid.means(self.plain_masses(grid).reshape(grid.shape))
         plain = Profile(grid, values, self.box, self.mass, None)
         return replace(plain, error=0.0, atom=self.point) if chosen else plain
 

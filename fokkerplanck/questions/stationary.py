@@ -57,7 +57,7 @@ def stationary(
     masses, noise = stationary_masses(solver.generator(grid, solver.scheme(grid)), solver.grid_tol)
     mass = float(masses.sum()) if problem.source else 1.0
     masses = np.maximum(masses.reshape(grid.shape), 0)
-    values = masses * (mass / masses.sum()) / grid.volumes
+    values = grid.means(masses * (mass / masses.sum()))
     profile = Profile(grid, values, grid.box, mass, None, noise=noise * (noise > 1e-13))
     profile = StationaryOrigin(solver, None).behind(profile)
     if estimate_error:

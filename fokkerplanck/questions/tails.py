@@ -103,8 +103,8 @@ class Origin(Resolvable):
     def behind(self, profile: Profile) -> Profile:
         """The density that it solved for, able to answer for its tails."""
         if self.found is None:
-            return replace(profile, tails=OnCells(self, profile.grid))
-        return replace(profile, tails=self, origin=self)
+            return profile.labelled(tails=OnCells(self, profile.grid))
+        return profile.labelled(tails=self, origin=self)
 
     def intact(self) -> bool:
         return self._kept.intact()

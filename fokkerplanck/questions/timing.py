@@ -118,7 +118,7 @@ def timetable(problem: Problem, grid: Grid, t0: float, duration: float) -> Timet
             breaks, found = scan(Probe(probe.function, unit), 0, values, nodes, 0)
             if not breaks and not (found[1] < 16 * duration / count).any():
                 break
-        rough = len(found[0]) > 0.9 * count and 0 < len(breaks)
+        rough = len(found[0]) > 0.9 * count and len(breaks) > 0
         if rough and _is_single(tabulate(coefficient, places, t0 + nodes[0][::97])):
             raise ValueError(
                 f"{coefficient.name} returns float32, whose rounding looks like endless switches "

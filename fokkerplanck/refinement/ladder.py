@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fokkerplanck.blas import one_thread
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.progress import progress
 from fokkerplanck.refinement.accuracy import COMFORTABLE_WORK, Accuracy
@@ -92,6 +93,7 @@ class Norm:
         return float((errors / np.maximum(scales, 1e-300)).max())
 
 
+@one_thread()
 def refine(
     solve: Callable[[Grid], Rung],
     finish: Callable[[Refined], Result],

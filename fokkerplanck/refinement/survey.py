@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from fokkerplanck.blas import one_thread
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.features import Probe, add_features
@@ -59,6 +60,7 @@ class Survey:
     needs: list[Needs]
 
 
+@one_thread()
 def survey(
     spans: list[Span], attempt: Callable[[Grid], Trial], accuracy: Accuracy, probes: Sequence[Probe]
 ) -> Survey:

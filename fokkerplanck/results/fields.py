@@ -96,6 +96,10 @@ class Field(Storable):
             return self(*clipped(points, self.domain))
         return plain(self._held(points))
 
+    def tabulated(self) -> Field:
+        """The same as a plain field, which can be saved."""
+        return self
+
     def measured_against(self, truth: Field) -> Field:
         """This field on a user's cells, with its distance from an accurate one as its error."""
         nodes = [

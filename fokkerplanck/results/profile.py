@@ -95,6 +95,12 @@ class Profile:
     def __post_init__(self) -> None:
         self.values.flags.writeable = False
 
+    def labelled(self, **labels: Any) -> Profile:
+        """`replace` for `time`, `tails` and `origin`, quick enough for every time of a run."""
+        copy = object.__new__(type(self))
+        vars(copy).update({name: vars(self)[name] for name in self.__dataclass_fields__}, **labels)
+        return copy
+
     @cached_property
     def layout(self) -> Layout | None:
         """The family of grids that the library chose; None if the cells are the user's."""

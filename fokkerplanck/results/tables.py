@@ -120,6 +120,7 @@ class Tabulator:
         return Profile(cells, values, kept.domain, kept.mass, None)
 
     def _field(self, field: Field) -> Field:
+        field = field.tabulated()
         grid = field.grid
         domain, region = self._box(field.domain, grid), self._box(field.region, grid)
         kept = replace(field, domain=domain, region=region, beyond=None, exact=None)

@@ -49,7 +49,7 @@ def quasi_stationary(
     if grid is None:
         return _on_box(search)
     masses = np.maximum(_solved(search, search.generator(grid, solver.scheme(grid)))[0], 0)
-    values = masses.reshape(grid.shape) / masses.sum() / grid.volumes
+    values = grid.means(masses.reshape(grid.shape) / masses.sum())
     profile = Profile(grid, values, grid.box, 1.0, None)
     if estimate_error:
         profile = replace(
