@@ -14,7 +14,7 @@ def signature(name, item):
         return name
     parameters = inspect.signature(item).parameters.values()
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
-    return name + str(inspect.Signature(bare))
+    return name + re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(bare)))
 
 
 def prose(item):

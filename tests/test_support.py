@@ -74,7 +74,7 @@ KINDS = {
         fp.Langevin(lambda x, y: x**2 / 2 + y**2),
         fp.Box(x=(-5, 5), y=(-4, 4), inside=lambda x, y: 1 - x**2 / 25 - y**2 / 16),
     ),
-    "triangles": kind(STRIP, fipy.Tri2D(dx=0.125, dy=0.25, nx=80, ny=4) + ((-5,), (0,))),
+    "triangles": kind(STRIP, fipy.Tri2D(dx=0.125, dy=0.25, nx=80, ny=4) + np.array([[-5], [0]])),
     "table": kind(fp.Langevin(fp.Tabulated(TABLE, TABLE**2 / 2)), fp.Box(x=(-6, 6))),
     "depends on time": kind(fp.SDE(lambda x, y, t: (-x, t - y), diffusion=1), PLANE),
     "moving wall": kind(PULLED, fp.Box(x=(-6, lambda t: 7 - t))),

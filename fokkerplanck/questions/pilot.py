@@ -154,7 +154,7 @@ class Pilot:
         return [*seeds, solver.source_seed()] if solver.problem.source else seeds
 
     def _first_cells(self) -> Grid:
-        """Round the start or, if the later cells will fill the box, over that: one look serves all."""
+        """Round the start or, if later cells will fill the box, over that."""
         box = self.solver.problem.box
         hull = self.seed.hull if self.seed else box.bounds
         if box.dimension == 1 and 6 * np.ptp(hull) > np.ptp(box.bounds):

@@ -101,7 +101,7 @@ class Solver:
 
     @cached_property
     def _set_up(self) -> dict[Any, Any]:
-        """What earlier questions built on the user's cells, if the coefficients are as they were."""
+        """What earlier questions built on the user's cells, unless a coefficient has changed."""
         problem, grid = self.problem, self.grid
         if not grid or problem.time_dependent or self.returns or grid.size > _KEPT:
             return {}

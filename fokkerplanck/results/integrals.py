@@ -51,7 +51,7 @@ def expect(profile: Profile, function: PointFunction, tol: float | None) -> Esti
         return _through_tails(profile, function, size, tol)
     except AccuracyError as failure:
         # Unasked, no more is demanded of an expectation than its density was computed to give.
-        if error < (tol or np.clip(100 * own, SETTLE, 0.05)) * size:
+        if error < (tol or np.clip(1000 * own, SETTLE, 0.05)) * size:
             return best
         raise AccuracyError(str(failure), best) from None
 

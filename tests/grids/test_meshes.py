@@ -95,7 +95,7 @@ def test_a_periodic_mesh_has_its_seam():
 
 
 def test_values_go_to_fipy_and_back_in_its_order():
-    mesh = fipy.Grid2D(dx=[1.0, 2, 1], dy=[0.5, 1.5]) + ((3,), (-1,))
+    mesh = fipy.Grid2D(dx=[1.0, 2, 1], dy=[0.5, 1.5]) + np.array([[3], [-1]])
     variable = fipy.CellVariable(mesh, value=mesh.x + 10 * mesh.y**2)
     law = fp.Density(variable, mesh)
     assert law.values[2, 0] == pytest.approx(6.5 + 10 * 0.75**2)
