@@ -118,7 +118,7 @@ HOPF2D = Case(
     width=0.15,
     accuracy=1e-3,
     target=200,
-    cells=422,
+    cells=436,
 )
 KRAMERS = Case(
     "kramers",
@@ -130,7 +130,7 @@ KRAMERS = Case(
     width=0.3,
     accuracy=1e-3,
     target=200,
-    cells=303,
+    cells=308,
     modes=128,
 )
 DRIVEN1D = replace(
@@ -139,7 +139,7 @@ DRIVEN1D = replace(
     model=fp.Langevin(lambda x, t: well1(x) - push(t) * x, temperature=0.5),
     push=push,
     target=20,
-    cells=3800,
+    cells=3671,
 )
 DRIVEN2D = replace(
     WELL2D,
@@ -147,5 +147,5 @@ DRIVEN2D = replace(
     model=fp.Langevin(lambda x, y, t: well2(x, y) - push(t) * x, temperature=0.5),
     push=push,
     target=20,
-    cells=480,
+    cells=484,
 )

@@ -49,10 +49,10 @@ def growth(options: Options):
     for case, cells, limit in ((WELL1D, 20_000, 12), (WELL2D, 128, 35), (WELL3D, 40, 35)):
         d, costs = len(case.bounds), []
         for factor in (1, 10 ** (1 / d)):
-            problem = case.problem(round((options.cells or cells) * factor))
+            count = round((options.cells or cells) * factor)
 
-            def solve(problem=problem, case=case):
-                return fp.evolve(problem, case.start, case.times)
+            def solve(count=count, case=case):
+                return fp.evolve(case.problem(count), case.start, case.times)
 
             seconds = timed(solve)[1]
             tracemalloc.start()

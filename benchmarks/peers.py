@@ -49,7 +49,8 @@ def scipy_script(case: Case, cells: int):
     def change(t, p):
         return matrix @ p + case.push(t) * (shove @ p) if case.push else matrix @ p
 
-    start, rtol = case.start(*grid.points).ravel(), case.accuracy / 10
+    # Errors of phase pile up in a flow that rotates.
+    start, rtol = case.start(*grid.points).ravel(), case.accuracy / (10 if case.potential else 100)
     options = {"jac": jacobian, "rtol": rtol, "atol": rtol / grid.volumes.sum()}
     run = solve_ivp(change, (0, case.times[-1]), start, "BDF", case.times, **options)
     return run.y.T.reshape(-1, *grid.shape)

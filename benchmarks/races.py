@@ -42,11 +42,11 @@ def timed(call: Callable, warm: bool = True, budget: float = 2.0):
 
 
 def smallest_grid(case: Case, who: str, solve: Callable, error: Callable, options: Options) -> Lap:
-    """The peer on the fewest cells, to 3%, with which it reaches the accuracy."""
+    """The peer on the fewest cells, to 5%, with which it reaches the accuracy."""
     path = CACHE / f"{case.name}-{case.accuracy:g}.json"
     known = json.loads(path.read_text()) if path.exists() and not options.search else None
     cells, passed, failed = options.cells or known or case.cells, {}, 0
-    for _ in range(8):
+    for _ in range(4):
         result, seconds = timed(lambda cells=cells: solve(case, cells), warm=False)
         lap = Lap(f"{who}, {cells} cells an axis", error(result, cells), seconds)
         if options.cells or (cells == known and lap.error <= case.accuracy):
@@ -57,7 +57,7 @@ def smallest_grid(case: Case, who: str, solve: Callable, error: Callable, option
             failed = max(failed, cells)
         # The error falls like the square of the cell size.
         cells = max(math.ceil(1.005 * cells * math.sqrt(lap.error / case.accuracy)), failed + 1)
-        if passed and cells > 0.97 * min(passed):
+        if passed and cells > 0.95 * min(passed):
             break
     if not passed:
         return lap

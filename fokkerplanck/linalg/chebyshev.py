@@ -48,7 +48,7 @@ def chebyshev(
     if penalty is not None:
         series = np.concatenate([series, gathered[-1:]])
 
-    rows = max(3, min(32 if limit > 200 else 8, _BUFFER // size))
+    rows = max(3, min(32 if limit > 200 else 8, max(_BUFFER // size, len(times) // 2)))
     terms = np.zeros((rows, size))
     states, taken = np.zeros((len(series), size)), np.zeros((len(times), flow.sinks))
     cancellation = 0.0
@@ -57,7 +57,9 @@ def chebyshev(
         for k in range(rows - 1, limit, rows):
             fill(terms, range(2 if k < rows else 0, rows))
             block = slice(k + 1 - rows, k + 1)
-            dgemm(1.0, terms.T, series[:, block].T, 1.0, states.T, overwrite_c=True)
+            # The series of the early times end first.
+            live = int((series[:, block.start] > 1e-19 * tails[0]).argmax()) if k > rows else 0
+            dgemm(1.0, terms.T, series[live:, block].T, 1.0, states[live:].T, overwrite_c=True)
             if flow.sinks and len(times) < rows / 2:
                 taken += flow.outflow(gathered[:, block] @ terms)
             elif flow.sinks:

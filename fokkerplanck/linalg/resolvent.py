@@ -16,7 +16,6 @@ from grids import Array
 Solve = Callable[[Array], Array]
 # The most states for which a factorisation fits in a few gigabytes and seconds, by dimension.
 _FACTORABLE = {1: 20_000_000, 2: 2_500_000, 3: 40_000}
-_KEPT = 100_000  # the most for which a chain keeps its last factorisation
 
 
 def factorable(chain: Chain) -> bool:
@@ -38,10 +37,10 @@ def resolvent(
     the fastest. Where that would pass `accuracy`, the elimination is free of subtraction.
     """
     key = shift, accuracy, backward
-    found = chain.latest.get(key) or _factorised(chain, *key)
-    if chain.size <= _KEPT:
+    found: tuple[Solve, float] | None = chain.latest.get(key)
+    if found is None:
         chain.latest.clear()
-        chain.latest[key] = found
+        found = chain.latest[key] = _factorised(chain, *key)
     return found
 
 

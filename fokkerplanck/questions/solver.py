@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -29,7 +29,6 @@ from fokkerplanck.results.laws import check_near
 from grids import Array, Box, Grid, lattice
 
 GRID_TOL = 1e-9  # for the linear algebra on a user's cells, where it is the only error we make
-_KEPT = 300_000  # cells up to which a problem keeps its generator for the next question
 Built = TypeVar("Built")
 _PECLET = 2.0  # drift × cell over D, beyond which fitted fluxes add a third to the noise
 
@@ -100,23 +99,20 @@ class Solver:
         return self.problem.replace(domain=self.problem.box)
 
     @cached_property
-    def _set_up(self) -> dict[Any, Any]:
-        """What earlier questions built on the user's cells, unless a coefficient has changed."""
-        problem, grid = self.problem, self.grid
-        if not grid or problem.time_dependent or self.returns or grid.size > _KEPT:
-            return {}
-        values = [c(grid.points, checked=False).tobytes() for c in problem.coefficients]
-        known = vars(problem).get("_set_up", {})
-        if known.get("values") != values:
-            known = vars(problem)["_set_up"] = {"values": values}
-        return cast("dict[Any, Any]", known)
+    def _fingerprint(self) -> int:
+        """Of the coefficients on the user's cells, whose functions may read changing variables."""
+        assert self.grid
+        values = (c(self.grid.points, checked=False) for c in self.problem.coefficients)
+        return hash(tuple(hash(array.tobytes()) for array in values))
 
     def _once(self, grid: Grid, key: Any, build: Callable[[], Built]) -> Built:
-        if grid is not self.grid or self.problem.time_dependent:
+        """On the user's cells, what an earlier question has built already."""
+        if grid is not self.grid or self.problem.time_dependent or self.returns:
             return build()
-        if key not in self._set_up:
-            self._set_up[key] = build()
-        return cast("Built", self._set_up[key])
+        known = _set_up(self.problem, self._fingerprint)
+        if key not in known:
+            known[key] = build()
+        return cast("Built", known[key])
 
     def scheme(self, grid: Grid, clear: Sequence[bool] | None = None) -> Scheme:
         build = partial(
@@ -316,6 +312,12 @@ class Solver:
             for name in self.problem.box.names
         ]
         return np.array([[np.max(np.abs(taken.get(name, 0.0))) for name in pair] for pair in sides])
+
+
+@lru_cache(1)
+def _set_up(problem: Problem, fingerprint: int) -> dict[Any, Any]:
+    """Room for the generator of the latest problem, so that a repeated step need not build it."""
+    return {}
 
 
 def _check_resolution(resolution: object, problem: Problem) -> None:
