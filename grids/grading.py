@@ -12,6 +12,7 @@ from functools import cache, cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
+from scipy.special import ellipkinc
 
 from grids.arrays import Array
 from grids.axis import Axis
@@ -33,7 +34,8 @@ class Grading:
         Cells spread evenly.
     clusters
         Each (centre, width, strength) adds strength / √(width² + (x − centre)²) cells for each
-        unit of length, so that cells grow geometrically away from the centre.
+        unit of length, so that cells grow geometrically away from the centre. Round a periodic
+        axis the distance is the chord, which leaves no seam.
     breaks
         Places that are faces at every level.
     powers
@@ -63,22 +65,31 @@ class Grading:
 
     @property
     def wraps_smoothly(self) -> bool:
-        return self.periodic and self.even and not self.breaks
+        return self.periodic and not self.breaks
 
     def stretch(self, x: Array) -> Array:
         """The integral of `density`."""
         s = (x - self.lower) * (self.count / self.span)
         for centre, width, strength in self.clusters:
-            s = s + strength * np.arcsinh((x - centre) / width)
+            if self.periodic:
+                radius = self.span / np.pi
+                arc = ellipkinc((x - centre) / radius, -((radius / width) ** 2))
+                s = s + strength * radius / width * arc
+            else:
+                s = s + strength * np.arcsinh((x - centre) / width)
         for sign, end in self._singular_ends:
             s = s + sign * _END_CELLS * (np.abs(x - end) / self.span) ** 0.25
         return np.asarray(s)
+
+    def chord(self, offset: Array) -> Array:
+        """The offset itself or, on a periodic axis, the straight way across the circle."""
+        return self.span / np.pi * np.sin(offset * (np.pi / self.span)) if self.periodic else offset
 
     def density(self, x: Array) -> Array:
         """Cells for each unit of length at the base level."""
         total = np.full(np.shape(x), self.count / self.span)
         for centre, width, strength in self.clusters:
-            total += strength / np.hypot(x - centre, width)
+            total += strength / np.hypot(self.chord(x - centre), width)
         for _, end in self._singular_ends:
             near = np.maximum(np.abs(x - end) / self.span, 1e-200)
             total += _END_CELLS / (4 * self.span) * near**-0.75
@@ -126,7 +137,8 @@ class Grading:
     def _table(self) -> tuple[Array, Array]:
         """Points so close that Newton's method converges at once between them."""
         points = [np.linspace(self.lower, self.upper, 33)]
-        for centre, width, _ in self.clusters:
+        turns = (-1, 0, 1) if self.periodic else (0,)
+        for centre, width in ((c + k * self.span, w) for c, w, _ in self.clusters for k in turns):
             low, high = np.arcsinh((np.array([self.lower, self.upper]) - centre) / width)
             points.append(centre + width * np.sinh(np.arange(low, high, 0.1)))
         for sign, end in self._singular_ends:
@@ -159,7 +171,7 @@ class GradedAxis(Axis):
     @cached_property
     def volumes(self) -> Array:
         grading = self.grading
-        if all(grading.quiet) and not grading.even and not grading.breaks:
+        if (self.periodic or all(grading.quiet)) and not grading.even and not grading.breaks:
             # The map's own slope, with which a sum over the cells is exact to every order.
             cells = self.size / np.ptp(grading.stretch(grading.knots))
             return np.asarray(1 / (cells * grading.density(self.centres)))

@@ -135,7 +135,7 @@ def _clustered(grading: Grading, places: Array, lengths: Array, spread: float) -
         worst = int(np.argmax(lacking * unmet))
         width = spread * float(lengths[worst])
         clusters.append((float(places[worst]), width, float(lacking[worst]) * width))
-        lacking -= clusters[-1][2] / np.hypot(places - places[worst], width)
+        lacking -= clusters[-1][2] / np.hypot(grading.chord(places - places[worst]), width)
     return None
 
 
