@@ -15,7 +15,7 @@ from grids import Array
 
 Solve = Callable[[Array], Array]
 # The most states for which a factorisation fits in a few gigabytes and seconds, by dimension.
-_FACTORABLE = {1: 20_000_000, 2: 2_500_000, 3: 40_000}
+_FACTORABLE = {1: 20_000_000, 2: 2_500_000, 3: 50_000}
 
 
 def factorable(chain: Chain) -> bool:

@@ -106,6 +106,7 @@ def refine(
     inherited: float = 0.0,
     levels: Sequence[int] | None = None,
     first: int | None = None,
+    close: bool = False,
 ) -> Result:
     """Refine until the tolerance is met, and return what `finish` makes of the answer.
 
@@ -121,12 +122,15 @@ def refine(
         loop does not chase it.
     levels
         Exactly these levels, in place of as many as are needed from `first` on.
+    close
+        Whether to take smaller steps, because a grid's cost grows steeply with its level.
     """
     norm = norm or Norm()
     ladder = _Ladder(tuple(powers), norm)
     d, wide = len(layout.gradings), powers[0] > _WIDE
     first = first or first_level(d, wide)
-    planned = list(levels or [n for n in (_CLOSE if wide and d > 2 else LEVELS) if n >= first])
+    steps = _CLOSE if close or (wide and d > 2) else LEVELS
+    planned = list(levels or [n for n in steps if n >= first])
     scores: list[float] = []
     best = None
     with progress("refining") as report:

@@ -53,8 +53,8 @@ class Storable:
         data.attrs.update({FORMAT: VERSION, "kind": type(self).__name__})
         with TemporaryDirectory(dir=target.parent, prefix=".saving") as folder:
             draft = Path(folder, "draft.nc")
-            data.to_netcdf(draft, engine="h5netcdf")
-            encode(self).to_netcdf(draft, "a", group="state", engine="h5netcdf")
+            data.to_netcdf(draft, engine="netcdf4")
+            encode(self).to_netcdf(draft, "a", group="state", engine="netcdf4")
             with draft.open("rb+") as file:
                 os.fsync(file)
             draft.replace(target)

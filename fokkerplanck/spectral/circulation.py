@@ -284,7 +284,7 @@ def circulating_rates(search: Circulation) -> Rates:
     if dimension > 2:
         raise AccuracyError(
             "the spectrum of a problem that is not reversible is refined in 1D and 2D only. "
-            "Use a Grid of at most 40,000 cells."
+            "Use a Grid of at most 50,000 cells."
         )
     # Merging eigenvalues feel the root of what is cut off, so a loose tolerance cuts no closer.
     deeper = Solver(search.problem, 1e-4, search.solver.resolution)

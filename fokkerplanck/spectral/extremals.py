@@ -20,7 +20,7 @@ from grids import Array, Grid
 
 _STARTS = {1: 32, 2: 8, 3: 4}  # along each axis
 _RIVALS = 0.93  # of the best ratio: a maximum above it is followed to finer cells
-_MOST_CELLS = 40_000  # in 3D, where each grid must be factorised
+_SOLID = {"comfort": 30_000, "limit": 50_000}  # cells in 3D, where each grid is factorised
 _DEEPEST = 1000.0  # the rise of U to which the cells follow a tail
 
 
@@ -188,8 +188,9 @@ class Hunt:
             solve,
             finish,
             cells.layout,
-            replace(accuracy, limit=_MOST_CELLS) if solid else accuracy,
+            replace(accuracy, **_SOLID) if solid else accuracy,
             first=4 if solid else None,
+            close=solid,
             powers=(2, 3, 4, 5) if kinked else scheme.powers,
             norm=_Largest(self.floor),
             shared=lambda value: (CUT_ERROR * cells.leak + 1e-10) * value.numbers,

@@ -50,20 +50,17 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     fp.load(f"{folder}/steps.nc")
     Density(Grid(x=(0, 1, 2)), mass=2)
     """
-    options: dict[str, Any] = {"engine": "h5netcdf", "decode_cf": False, "phony_dims": "sort"}
-    with Path(path).expanduser().open("rb") as file:
-        try:
-            with xarray.open_dataset(file, **options) as data:
-                version = str(data.attrs.get(FORMAT, ""))
-            if version == str(VERSION):
-                state = xarray.load_dataset(file, group="state", **options)
-                return _decode(
-                    json.loads(state["records"].values.tobytes()), state["arrays"].values
-                )
-        except (OSError, ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
-            raise ValueError(
-                f"{path} is truncated or damaged, or is not a fokkerplanck file: {error!s:.200}"
-            ) from error
+    file = Path(path).expanduser().resolve(strict=True)
+    try:
+        with xarray.open_dataset(file, engine="netcdf4", decode_cf=False) as data:
+            version = str(data.attrs.get(FORMAT, ""))
+        if version == str(VERSION):
+            state = xarray.load_dataset(file, group="state", engine="netcdf4", decode_cf=False)
+            return _decode(json.loads(state["records"].values.tobytes()), state["arrays"].values)
+    except (OSError, ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
+        raise ValueError(
+            f"{path} is truncated or damaged, or is not a fokkerplanck file: {error!s:.200}"
+        ) from error
     if not version:
         raise ValueError(f"{path} is not a fokkerplanck file: it was not written by .save()")
     raise ValueError(
