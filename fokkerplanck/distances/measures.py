@@ -13,8 +13,9 @@ from fokkerplanck.distances.overlap import cells_for
 from fokkerplanck.distances.pairs import own_error, support
 from fokkerplanck.refinement.peaks import drop_distances
 from fokkerplanck.results.jumps import cell_means
-from fokkerplanck.results.profile import Profile, remap
+from fokkerplanck.results.profile import Profile
 from grids import BASE_LEVEL, Array, Axis, Grading, Grid, Layout, Mesh
+from grids.overlaps import remap
 
 NATIVE = 16  # the level at which a user's cells are used as they are
 _SPLIT = {1: (1, 1), 2: (32, 96)}  # an axis with fewer cells than the first is split to the second

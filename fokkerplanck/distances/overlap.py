@@ -19,8 +19,9 @@ from fokkerplanck.refinement.peaks import LogFunction, bounded
 from fokkerplanck.refinement.spans import Span, joined, spans_like, spans_of
 from fokkerplanck.refinement.survey import EscapeError, fitted
 from fokkerplanck.results.jumps import jumps_off_faces
-from fokkerplanck.results.profile import Profile, remap
+from fokkerplanck.results.profile import Profile
 from grids import BASE_LEVEL, Array, Box, Grid, Layout, Mesh, lattice
+from grids.overlaps import remap
 
 _OUTWARDS = np.geomspace(1.1e-3, 1.1e3, 19)
 

@@ -12,10 +12,11 @@ import numpy as np
 from fokkerplanck.distances.pairs import own_error, support
 from fokkerplanck.refinement.peaks import LogFunction, bounded
 from fokkerplanck.results.fields import clipped
-from fokkerplanck.results.profile import Profile, whole_volumes
+from fokkerplanck.results.profile import Profile
 from fokkerplanck.results.resolving import Resolved
 from grids import Array, Axis, Grid, Layout, Mesh
 from grids.interpolation import interpolate
+from grids.overlaps import whole_volumes
 
 UNKNOWN = -700.0  # the log of the doubt where a function underflows, or cells do not reach
 

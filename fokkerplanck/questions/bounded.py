@@ -14,9 +14,9 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem
 from fokkerplanck.questions.sets import Set
 from fokkerplanck.results.fields import Field, VectorField, clipped, plain, read_points
-from fokkerplanck.results.profile import subdivided
 from grids import Array, Box, Grid, Mesh
 from grids.interpolation import interpolate
+from grids.overlaps import subdivided
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -21,10 +21,11 @@ from fokkerplanck.refinement.spans import Span, spans_like
 from fokkerplanck.refinement.survey import Survey, Trial
 from fokkerplanck.results.density import Density
 from fokkerplanck.results.fields import Field, VectorField
-from fokkerplanck.results.profile import Profile, whole_volumes
+from fokkerplanck.results.profile import Profile
 from fokkerplanck.results.starts import check_start
 from grids import Array, CutGrid, GradedAxis, Grid, Mesh, along
 from grids.interpolation import without_weight
+from grids.overlaps import whole_volumes
 from grids.regions import eroded, smoothly_continued
 
 _ROUNDING = 1e-14  # of the flow out of a cell: a net flow below it cannot be told from zero

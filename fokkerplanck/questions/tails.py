@@ -30,11 +30,12 @@ from fokkerplanck.questions.solver import Solver
 from fokkerplanck.refinement.ladder import first_level
 from fokkerplanck.refinement.spans import Span, joined, spans_like
 from fokkerplanck.refinement.survey import Survey
-from fokkerplanck.results.profile import Profile, Reweighted, remap
+from fokkerplanck.results.profile import Profile, Reweighted
 from fokkerplanck.results.quadrature import integrals_between
 from fokkerplanck.results.resolving import FLOOR, WORK, OnCells, Resolvable, Solution
 from fokkerplanck.results.snapshots import Witness, snapshot
 from grids import BASE_LEVEL, Array, Box, GradedAxis, Grid, Layout
+from grids.overlaps import remap
 
 _IMPLICIT = {1: 4, 2: 30}  # the cost of an implicit step, in explicit ones
 _GREAT_BARRIER = 200.0  # in units of the noise

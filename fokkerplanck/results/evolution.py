@@ -11,9 +11,9 @@ import numpy as np
 
 from fokkerplanck.refinement.ladder import Resolution
 from fokkerplanck.results.density import Density
-from fokkerplanck.results.profile import remap, whole_volumes
 from fokkerplanck.results.storable import Storable, dataset
 from grids import Array, Grid
+from grids.overlaps import remap, whole_volumes
 
 if TYPE_CHECKING:
     from matplotlib.animation import FuncAnimation

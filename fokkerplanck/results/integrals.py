@@ -17,9 +17,10 @@ from fokkerplanck.refinement.spans import Span, spans_like
 from fokkerplanck.refinement.survey import EscapeError
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.jumps import cell_means, jumps_off_faces
-from fokkerplanck.results.profile import PointFunction, Profile, remap, subdivided
+from fokkerplanck.results.profile import PointFunction, Profile
 from grids import BASE_LEVEL, Array, Grid, Layout, lattice, outer
 from grids.interpolation import quadrature_weights
+from grids.overlaps import remap, subdivided
 
 MAX_DEPTH = 8  # the runs of a chain that are kept, to solve again from
 

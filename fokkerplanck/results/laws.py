@@ -18,9 +18,10 @@ from fokkerplanck.refinement.peaks import LogFunction, bounded
 from fokkerplanck.refinement.survey import EscapeError, Survey
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.jumps import cell_means, jumps_off_faces
-from fokkerplanck.results.profile import Profile, remap, variation
+from fokkerplanck.results.profile import Profile
 from fokkerplanck.results.snapshots import Witness, snapshot
 from grids import BASE_LEVEL, Array, Box, Grid, Layout, Mesh, lattice
+from grids.overlaps import remap, variation
 
 _MOSTLY_OUTSIDE = 0.1  # a law with less than this inside the domain is taken for a slip
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.results.fields import clipped
-from fokkerplanck.results.profile import Profile, whole_volumes
+from fokkerplanck.results.profile import Profile
 from grids import Array, Axis, Grid
 from grids.interpolation import interpolate
+from grids.overlaps import whole_volumes
 
 _TRUSTED = 1e-4  # the relative error below which stored values serve
 _TOLERATED = 1e-2  # the same, if there is no solving again

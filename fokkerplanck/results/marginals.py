@@ -12,9 +12,10 @@ from fokkerplanck.refinement.locating import NoMassError
 from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.laws import Law
-from fokkerplanck.results.profile import Profile, Tails, variation, volumes_inside, whole_volumes
+from fokkerplanck.results.profile import Profile, Tails
 from grids import Array, Box, Grid, Layout, Mesh
 from grids.interpolation import quadrature_weights
+from grids.overlaps import variation, volumes_inside, whole_volumes
 
 
 def marginal(profile: Profile, kept: Sequence[int]) -> Profile:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-import scipy.sparse
 
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.refinement.accuracy import SETTLE
@@ -18,14 +16,13 @@ from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import clipped
 from fokkerplanck.results.snapshots import Witness
-from grids import Array, Box, CutGrid, GradedAxis, Grid, Layout, Mesh, Region, outer
+from grids import Array, Box, CutGrid, GradedAxis, Grid, Layout, Mesh, Region
 from grids.interpolation import (
-    apply_along_axes,
     cell_integrals,
     cell_rule,
     interpolate,
-    quadrature_weights,
 )
+from grids.overlaps import remap, subdivided, total, variation, volumes_inside, whole_volumes
 
 PointFunction = Callable[[Sequence[Array]], Array]
 
@@ -319,49 +316,6 @@ class Reweighted:
         return self.parent.tilted(lambda x: self.log_factor(x) + log_weight(x), tol)
 
 
-def whole_volumes(grid: Grid) -> Array:
-    """The volumes of the cells, whether or not a curved wall cuts them."""
-    return (
-        outer([axis.volumes for axis in grid.axes]) if isinstance(grid, CutGrid) else grid.volumes
-    )
-
-
-def volumes_inside(grid: Grid) -> Array:
-    """The true volume of the part of each cell that is in the domain."""
-    return grid.fractions * whole_volumes(grid) if isinstance(grid, CutGrid) else grid.volumes
-
-
-def variation(values: Array, grid: Grid) -> float:
-    """A bound on the L¹ error of interpolating across jumps: the mass of the third differences."""
-    rough = 0.0
-    for a, size in enumerate(grid.shape):
-        padded = values.take(np.arange(-2, size + 1), a, mode="clip")
-        rough += float((np.abs(np.diff(padded, 3, axis=a)) * grid.volumes).sum())
-    return rough / 4
-
-
-def remap(masses: Array, source: Grid, target: Grid, overflow: bool = True) -> Array:
-    """Cell masses shared by overlap. With `overflow`, the outermost cells take the rest."""
-    matrices = []
-    for old, new in zip(source.edges, target.edges, strict=True):
-        knots = np.union1d(old, new.clip(old[0], old[-1]))
-        rows, columns = (
-            (np.searchsorted(edges, knots[:-1], "right") - 1).clip(0, len(edges) - 2)
-            for edges in (new, old)
-        )
-        shares, shape = np.diff(knots) / np.diff(old)[columns], (len(new) - 1, len(old) - 1)
-        shares *= overflow | (knots[:-1] >= new[0]) & (knots[1:] <= new[-1])
-        matrices.append(scipy.sparse.csr_array((shares, (rows, columns)), shape))
-    return apply_along_axes(matrices, masses)
-
-
-def total(values: Array, grid: Grid) -> Array:
-    """The integral, to high order, of each density in `values` on a graded grid."""
-    for axis in reversed(grid.axes):
-        values = values @ quadrature_weights(axis)
-    return values
-
-
 def profiles_of(
     found: Refined, masses: Array, resolution: Resolution, domain: Box, leak: float
 ) -> list[Profile]:
@@ -396,22 +350,3 @@ def distance(first: Profile, second: Profile) -> float:
     between = (np.abs(first.pdf(cells.points) - second.pdf(cells.points)) * cells.volumes).sum()
     centres = np.abs(first.values - second.pdf(first.grid.points)) * first.grid.volumes
     return 1.05 * float(max(between, centres.sum())) + (second.error or 0.0)
-
-
-def _knots(grid: Grid) -> list[Array]:
-    if isinstance(grid, Mesh):
-        return [np.linspace(*pair, 3 * math.isqrt(grid.size)) for pair in grid.box.bounds]
-    return [
-        a.edges if isinstance(a, GradedAxis) else np.append(a.edges, a.centres) for a in grid.axes
-    ]
-
-
-def subdivided(grid: Grid, other: Grid, about: float = 1e6) -> Grid:
-    """Cells that resolve both the straight lines between the centres of `grid`, and `other`."""
-    fine = []
-    for lines in zip(_knots(grid), _knots(other), strict=True):
-        knots = np.union1d(*lines)
-        parts = int(np.clip(about ** (1 / grid.dimension) / len(knots), 1, 8))
-        steps = np.arange((len(knots) - 1) * parts + 1) / parts
-        fine.append(np.unique(np.interp(steps, np.arange(len(knots)), knots)))
-    return Grid(dict(zip(grid.names, fine, strict=True)))

@@ -11,9 +11,10 @@ import numpy as np
 from fokkerplanck.refinement.locating import NoMassError
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.laws import Law
-from fokkerplanck.results.profile import Profile, volumes_inside, whole_volumes
+from fokkerplanck.results.profile import Profile
 from grids import Array, Axis, Box, Mesh
 from grids.interpolation import without_weight
+from grids.overlaps import volumes_inside, whole_volumes
 
 _ORDER = 8
 

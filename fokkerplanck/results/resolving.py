@@ -26,11 +26,12 @@ from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import clipped
 from fokkerplanck.results.laws import Law
 from fokkerplanck.results.logarithms import log_density
-from fokkerplanck.results.profile import Profile, Reweighted, Tails, remap
+from fokkerplanck.results.profile import Profile, Reweighted, Tails
 from fokkerplanck.results.snapshots import Witness
 from fokkerplanck.results.updates import on_user_cells
 from grids import BASE_LEVEL, Array, Box, Grid, Layout
 from grids.interpolation import interpolate
+from grids.overlaps import remap
 
 FLOOR = 1e-300  # cell masses are held at least this large
 WORK = 2e9  # the most cells × steps on one grid: a few seconds

@@ -11,9 +11,10 @@ import numpy as np
 
 from fokkerplanck.problem.problem import region_of
 from fokkerplanck.results.fields import Field, clipped
-from fokkerplanck.results.profile import PointFunction, Profile, subdivided
+from fokkerplanck.results.profile import PointFunction, Profile
 from grids import Array, Box, CutGrid, Grading, Grid, Layout, Mesh, Region, lattice, outer
 from grids.interpolation import cell_rule, interpolate
+from grids.overlaps import subdivided
 
 _WALL_CELLS = {1: 4_000, 2: 100_000}  # in the table of a curved wall; 300,000 from 3D up
 _FINER = {1: 8, 2: 3}  # how much finer than its cells the table of a density's formula is

@@ -15,9 +15,10 @@ from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.integrals import beyond_cut
 from fokkerplanck.results.laws import Law
-from fokkerplanck.results.profile import Profile, Reweighted, remap
+from fokkerplanck.results.profile import Profile, Reweighted
 from fokkerplanck.results.snapshots import Witness
 from grids import Array
+from grids.overlaps import remap
 
 Update = tuple[Profile, Estimate]
 _CHEAP = 2e-8  # a tolerance that costs nothing in 1D, and keeps long chains from piling up error

@@ -12,9 +12,9 @@ from fokkerplanck.refinement.ladder import Refined, Rung, refine
 from fokkerplanck.results.density import Density
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.jumps import cell_means
-from fokkerplanck.results.profile import remap
 from fokkerplanck.samplers.resampling import Resampling
 from grids import Array, Grid, Layout
+from grids.overlaps import remap
 
 DEPTH = 70.0  # cells lighter than exp(−DEPTH) times the heaviest take no part in a constant
 

@@ -12,11 +12,12 @@ from fokkerplanck.particles.simulation import read_particles, read_seed
 from fokkerplanck.problem import Box, Coefficient, read_times
 from fokkerplanck.progress import progress
 from fokkerplanck.results.density import Density
-from fokkerplanck.results.profile import Profile, subdivided
+from fokkerplanck.results.profile import Profile
 from fokkerplanck.samplers.atoms import Atoms, read_target
 from fokkerplanck.samplers.steps import Mean, follow, schedule
 from fokkerplanck.samplers.tilts import AtomTilts, DensityTilts, tilts_of
 from grids import Array
+from grids.overlaps import subdivided
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

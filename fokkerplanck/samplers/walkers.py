@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from fokkerplanck.results.density import Density
-from fokkerplanck.results.profile import subdivided
 from fokkerplanck.samplers.lattices import cells_of, log_masses
 from fokkerplanck.samplers.resampling import Resampling
 from grids import Array
+from grids.overlaps import subdivided
 
 _DRAWN = 500_000  # cells from which a density's conditional laws are drawn
 

@@ -99,6 +99,43 @@ def test_the_error_is_honest_in_the_plane(spin, stiffness, correlation, quiet, t
     assert_honest(run, mehler(pull, diffusion, [1, -2], 0.3), 1e-3)
 
 
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(
+    shape=st.floats(0.2, 5),
+    begin=st.floats(0.05, 4),
+    length=st.floats(-6, 6),
+    t=st.floats(0.05, 5),
+    digits=st.integers(3, 7),
+)
+def test_the_error_is_honest_at_a_singular_end(shape, begin, length, t, digits):
+    unit, tol, c = 10**length, 10.0**-digits, 2 / -np.expm1(-t)
+    model = fp.SDE(lambda x: shape * unit - x, diffusion=lambda x: unit * x)
+    run = fp.evolve(fp.Problem(model, HALF_LINE), fp.Point(begin * unit), t, tol=tol)
+    law = stats.ncx2(2 * shape, c * begin * np.exp(-t), scale=unit / c)
+    assert_honest(run, lambda t: law.pdf, tol)
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(
+    push=st.floats(-3, 3), omega=st.floats(0.3, 9), t=st.floats(0.2, 4), digits=st.integers(3, 7)
+)
+def test_the_error_is_honest_under_a_periodic_push(push, omega, t, digits):
+    model, tol = fp.SDE(lambda x, t: push * np.cos(omega * t) - x, diffusion=1), 10.0**-digits
+    mean = (push * (np.exp(1j * omega * t) - np.exp(-t)) / (1 + 1j * omega)).real
+    run = fp.evolve(fp.Problem(model, LINE), fp.Point(0), t, tol=tol)
+    assert_honest(run, lambda t: gaussian(mean, -np.expm1(-2 * t)), tol)
+
+
+def test_a_circle_graded_round_its_seam():
+    problem = fp.Problem(fp.SDE(0.3, diffusion=1), fp.Box(x=(-1, 1), periodic="x"))
+    run = fp.evolve(problem, fp.Point(0.999), [1e-6, 0.01])
+
+    def law(t):
+        return lambda x: sum(gaussian(0.999 + 0.3 * t - k, 2 * t)(x) for k in (0, 2))
+
+    assert_honest(run, law, 1e-6)
+
+
 @pytest.mark.parametrize("d", [1, 2, 3])
 def test_a_long_time_costs_about_what_a_short_one_does(d, monkeypatch):
     courses, integrate = [], Solver.integrate

@@ -136,7 +136,6 @@ def test_a_start_narrower_than_the_cells_keeps_its_place():
         (lambda x: 0 * x, ValueError, "no mass"),
         (lambda x: np.sqrt(x - 0.5), ValueError, "nan"),
         (stats.poisson(3), TypeError, "continuous"),
-        (stats.Binomial(n=3, p=0.5), TypeError, "discrete"),
         (stats.gamma, TypeError, "freeze"),
         (normal(0, -1), ValueError, "parameter"),
         (stats.multivariate_normal([0, 0]), ValueError, "2 dimensions"),
@@ -163,3 +162,10 @@ def test_the_search_for_mass_is_frugal():
     evolve(FREE, start, 1)
     assert len(sizes) < 25
     assert sum(sizes) < 40_000
+
+
+@pytest.mark.skipif(not hasattr(stats, "Binomial"), reason="needs SciPy 1.16")
+def test_a_discrete_law_of_the_new_kind_is_refused():
+    problem = Problem(SDE(0, noise=1), LINE)
+    with pytest.raises(TypeError, match="discrete"):
+        evolve(problem, stats.Binomial(n=3, p=0.5), 1)

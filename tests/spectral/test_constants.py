@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as some
 from numpy import exp, inf, pi
 from scipy import integrate, special, stats
@@ -167,7 +167,7 @@ def test_poincare_constants_that_the_log_sobolev_constant_exceeds(problem, truth
     check(fp.poincare_constant(problem), truth)
 
 
-@settings(max_examples=8, derandomize=True, deadline=None, phases=["generate"])
+@settings(max_examples=8, derandomize=True, deadline=None, phases=[Phase.generate])
 @given(
     quartic=some.floats(0, 2),
     bump=some.floats(-2, 2),
@@ -189,7 +189,7 @@ def test_order_and_scaling(quartic, bump, centre, temperature, mobility):
     assert fp.log_sobolev_constant(scaled) * temperature * mobility == pytest.approx(sobolev, 2e-6)
 
 
-@settings(max_examples=3, derandomize=True, deadline=None, phases=["generate"])
+@settings(max_examples=3, derandomize=True, deadline=None, phases=[Phase.generate])
 @given(angle=some.floats(0.1, 3), width=some.floats(0.7, 2))
 def test_tensorisation_in_rotated_coordinates(angle, width):
     cosine, sine = np.cos(angle), np.sin(angle)
