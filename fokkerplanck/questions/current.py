@@ -173,7 +173,8 @@ def _at_centres(solver: Solver, grid: Grid, scheme: Scheme, masses: Array) -> Ar
                 # What is put back at a point flows out from there to the cells that share it.
                 law = generator.chain.returns[generator.sinks.index(name)]
                 flows = flows + np.sign(axis.centres - seed.point[0]) * law * drained[name] / 2
-        components.append(flows * along(axis.volumes, a, grid.dimension) / whole_volumes(grid))
+        depths = axis.volumes / axis.centres**axis.curvature
+        components.append(flows * along(depths, a, grid.dimension) / whole_volumes(grid))
     if isinstance(grid, CutGrid):
         # The faces of a cut cell do not show its flux, so that is continued from inside.
         whole = eroded(grid, grid.alive, [1] * grid.dimension)

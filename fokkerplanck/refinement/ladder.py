@@ -276,8 +276,17 @@ class _Ladder:
         if count == 2:
             return None
         unseen = sum(abs(w) * r.unseen for w, r in zip(weights[0], self.rungs, strict=True))
-        value = Rung(value.grid, value.fields, value.numbers, unseen)
-        errors = self._estimate() + unseen + blur + self.norm.faults(value)
+        value, estimate = Rung(value.grid, value.fields, value.numbers, unseen), self._estimate()
+        if self.norm.weighted and rung.fields is not None and count > 3:
+            # A kink across the axes spoils interpolation, which extrapolation then magnifies.
+            own = self._unextrapolated()[: len(rung.fields)]
+            for k in np.flatnonzero(own < estimate[: len(own)] / 2).tolist():
+                assert value.fields is not None
+                assert change.fields is not None
+                assert step.fields is not None
+                value.fields[k], change.fields[k] = rung.fields[k], step.fields[k]
+                estimate[k] = own[k]
+        errors = estimate + unseen + blur + self.norm.faults(value)
         return Refined(value, change, np.where(np.isnan(errors), np.inf, errors), self.levels)
 
     def _combine(self, weights: Array) -> tuple[list[Rung], Array | float]:
@@ -316,6 +325,13 @@ class _Ladder:
         if difference.fields is None:
             return numbers
         return np.concatenate([self.norm.field_sizes(difference.fields, value), numbers])
+
+    def _unextrapolated(self) -> Array:
+        """The error of the finest rung itself, if the last two steps show an order above 1.2."""
+        first, second, last = self.steps[-3:]
+        fall = (self.levels[-1] / self.levels[-3]) ** 0.6
+        steady = (fall * last <= second) & (fall * second <= first)
+        return np.where(steady, 1.5 * np.maximum(last, second / 2) / (fall - 1), np.inf)
 
     def _estimate(self) -> Array:
         """The last change alone is no estimate: two wrong answers can agree by chance."""

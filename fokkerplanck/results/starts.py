@@ -9,6 +9,7 @@ import numpy as np
 from fokkerplanck.problem import Point, Problem
 from fokkerplanck.results.density import Density
 from fokkerplanck.results.laws import Law, read_law
+from grids import Grid
 
 
 def check_start(start: Any, problem: Problem, name: str = "the start") -> Point | Law | Density:
@@ -25,6 +26,11 @@ def check_start(start: Any, problem: Problem, name: str = "the start") -> Point 
         return read_law(start, box, name, problem.breaks)
     if start.domain.names != box.names:
         raise ValueError(f"the start has axes {start.domain.names}, but the domain has {box.names}")
+    if start.grid.radial and not (isinstance(problem.domain, Grid) and problem.domain.radial):
+        raise ValueError(
+            "the start is a density on a radial mesh, and the domain is not radial. Pass a "
+            "function with the weight of the radius, such as lambda r: r * density.pdf(r)."
+        )
     if start.profile.atom:
         check_start(Point(start.profile.atom), problem)
     elif start.domain != box:

@@ -89,6 +89,14 @@ def test_radial_meshes(mesh, wall, rate):
         fp.evolve(problem, lambda *x: 1 + x[0], 1, estimate_error=True)
 
 
+def test_the_current_out_of_a_cylinder():
+    problem = fp.Problem(HEAT, fipy.CylindricalGrid1D(nr=100, dr=0.01), fp.Absorbing(), source=4)
+    law = fp.stationary(problem)
+    assert fp.current(problem, law)([0.3, 0.7])[0] == pytest.approx([0.6, 1.4], rel=1e-3)
+    with pytest.raises(ValueError, match="not radial"):
+        fp.evolve(fp.Problem(HEAT, fp.Box(x=(0, 1))), law, 1)
+
+
 def test_a_periodic_mesh_has_its_seam():
     mesh = fipy.PeriodicGrid2DLeftRight(nx=100, dx=2 * np.pi / 100, ny=3, dy=0.1)
     assert rates(fp.Problem(HEAT, mesh)) == pytest.approx([0, 1, 1], abs=1e-3)

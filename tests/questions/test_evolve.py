@@ -243,6 +243,16 @@ def test_a_kink_in_the_potential():
     assert_honest(run, lambda t: stats.laplace(0.3).pdf, 1e-6)
 
 
+def test_a_kink_across_the_axes():
+    model = fp.Langevin(lambda x, y: 2 * abs(0.8 * x + 0.6 * y) + (0.6 * x - 0.8 * y) ** 2)
+    run = fp.evolve(fp.Problem(model, fp.Box.space(2)), fp.Point(0, 0), 50)
+
+    def law(x, y):
+        return np.exp(-model.potential(x, y)) / np.sqrt(np.pi)
+
+    assert_honest(run, lambda t: law, 1e-3)
+
+
 def test_a_narrow_start_in_a_wide_box():
     problem = fp.Problem(fp.SDE(0, noise=1), fp.Box(x=(-1e4, 1e4), y=(0, 1e4)))
     run = fp.evolve(problem, stats.multivariate_normal([3, 500]), 1)
