@@ -8,7 +8,7 @@ from numpy.polynomial import legendre
 from grids import Array
 
 STAGES = 5
-NODES = np.append((legendre.legroots([0] * (STAGES - 1) + [-1, 1])[:-1] + 1) / 2, 1.0)
+NODES = np.append((legendre.legroots([0] * (STAGES - 1) + [-1, 1]).real[:-1] + 1) / 2, 1.0)
 _DEGREES = np.arange(1, STAGES + 1)
 # The stage increments Z, as rows, satisfy SLOPES @ Z = step × F. POWERS takes them to the
 # polynomial's coefficients of τ, τ², ...

@@ -95,7 +95,7 @@ class Span:
         places, lengths = joined(self.measured, self.fixed)
         within = (places >= lower) & (places <= upper)
         places, lengths = places[within], lengths[within]
-        lengths = np.maximum(lengths, 1e3 * np.spacing(np.abs(places)))
+        lengths = np.maximum(lengths, 1e3 * np.spacing(np.abs(places) + self.periodic * plain.span))
         enough = least + float((1 / lengths - plain.density(places)).max(initial=0)) * plain.span
         if self.mirrored:
             return replace(plain, count=min(enough, 256), breaks=())

@@ -212,9 +212,11 @@ class _Clusters(Norm):
         """Each group's modes, and their overlaps with fixed test functions."""
         modes = level.modes
         index = _matched(self.latest, modes.values)
-        self.latest = modes.values[index]
+        turning, self.latest = np.abs(np.angle(self.latest)) > 0.1, modes.values[index]
         top = np.sort(self.latest.real)[: self.count][-1]
-        if (np.delete(modes.values, index).real < 1.03 * top).any():
+        # A pair that turns on coarse cells alone was made by them.
+        spurious = (turning & (self.latest.imag == 0)).any()
+        if spurious or (np.delete(modes.values, index).real < 1.03 * top).any():
             raise _TooCoarse(
                 "the order of the slowest modes keeps changing as the cells shrink. Ask for more "
                 "of them."

@@ -87,7 +87,8 @@ def test_circle_against_pot():
 
 def test_a_cylinder_takes_the_shorter_way():
     box = fp.Box(x=(0, 1), y=(-np.inf, np.inf), periodic="x")
-    p, q = (fp.Density(normal([x, y], 0.003), box) for x, y in [(0.1, 0), (0.9, 0.1)])
+    # So narrow that no tail gains by going the other way round.
+    p, q = (fp.Density(normal([x, y], 0.001), box) for x, y in [(0.1, 0), (0.9, 0.1)])
     check(fp.wasserstein(p, q, tol=1e-3), np.hypot(0.2, 0.1), 1e-3)
 
 

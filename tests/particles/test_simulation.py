@@ -1,6 +1,7 @@
 """The call itself: times, seeds, interruption, refusals and pictures."""
 
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -51,6 +52,7 @@ def test_the_same_paths_on_any_number_of_threads(monkeypatch):
 
 
 def test_ctrl_c_stops_a_long_run():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     simulate(OU, Point(0), 1, particles=1, dt=1)
     threads, began = threading.active_count(), time.monotonic()
     timer = threading.Timer(0.3, _thread.interrupt_main)
