@@ -12,11 +12,12 @@ from fokkerplanck.refinement.locating import NoMassError
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.laws import Law
 from fokkerplanck.results.profile import Profile
-from grids import Array, Axis, Box, Mesh
+from grids import Array, Axis, Box, Mesh, gauss
 from grids.interpolation import without_weight
 from grids.overlaps import volumes_inside, whole_volumes
 
 _ORDER = 8
+_MANY = 30  # points for each cell
 
 
 def cdf(profile: Profile, x: Array) -> Array:
@@ -54,6 +55,8 @@ def _bulk_cdf(profile: Profile, x: Array) -> Array:
     if not profile.layout:
         return np.asarray(np.interp(x, axis.edges, below))
     cell = (np.searchsorted(axis.edges, x, side="right") - 1).clip(0, axis.size - 1)
+    if len(x) > _MANY * axis.size and axis.powers == (None, None):
+        return np.asarray(_by_polynomials(profile, x).clip(below[cell], below[cell + 1]))
     # From the nearer face, which keeps clear of a singular end.
     back = (x > axis.centres[cell]) if axis.powers[1] is not None else np.zeros(len(x), bool)
     lower, upper = np.where(back, x, axis.edges[cell]), np.where(back, axis.edges[cell + 1], x)
@@ -61,6 +64,21 @@ def _bulk_cdf(profile: Profile, x: Array) -> Array:
     part = (np.where(weights > 0, profile.pdf([nodes]), 0) * weights).sum(axis=1)
     found = np.where(back, below[cell + 1] - part, below[cell] + part)
     return np.asarray(found.clip(below[cell], below[cell + 1]).clip(0, profile.mass))
+
+
+def _by_polynomials(profile: Profile, x: Array) -> Array:
+    """The same from one polynomial for each half cell, which very many points repay."""
+    from scipy.interpolate import PPoly
+
+    axis, nodes = profile.grid.axes[0], gauss(_ORDER + 2)[0]
+    knots = np.sort(np.append(axis.edges, axis.centres))
+    widths, counts = np.diff(knots), np.arange(len(knots), dtype=float)
+    samples = profile.pdf([knots[:-1] + widths * nodes[:, None]]) * widths
+    integral = PPoly(np.linalg.solve(np.vander(nodes), samples), counts).antiderivative()
+    # Each cell begins at its own total, as it does for few points.
+    offsets = np.append(0, profile.cell_masses.cumsum()[:-1]) - integral.c[-1, ::2]
+    integral.c[-1] += offsets.repeat(2)
+    return np.asarray(integral(np.interp(x, knots, counts)).clip(0, profile.mass))
 
 
 def ppf(profile: Profile, q: Array) -> Array:

@@ -230,3 +230,11 @@ def test_cloudpickle_keeps_the_tails(bell):
 def test_bad_input(question, error, words):
     with pytest.raises(error, match=words):
         question()
+
+
+def test_very_many_quantiles_are_as_good_as_few():
+    problem = Problem(SDE(lambda x: 5e3 - x, noise=1e-3), Box.space(1))
+    law, exact = stationary(problem), stats.norm(5e3, 1e-3 / 2**0.5)
+    shares = np.linspace(1e-3, 1 - 1e-3, 100_000)
+    assert np.abs(law.cdf(exact.ppf(shares)) - shares).max() <= law.error
+    assert np.abs(exact.cdf(law.ppf(shares)) - shares).max() <= law.error
