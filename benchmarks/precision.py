@@ -42,5 +42,5 @@ def draw(path):
             print(f"  {case.name}, {who}:", ", ".join(f"{e:.0e} in {s:.2g} s" for e, s in rows))
             ax.loglog(*zip(*rows, strict=True), "o-", label=who)
         ax.set(title=case.name, xlabel="true L¹ error", ylabel="seconds")
-    axes[0].legend()
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.savefig(path, dpi=90)

@@ -66,16 +66,15 @@ def _settling(flow: Flow, vector: Array, times: Array, tol: float, habit: Habit)
     """Skip the times at which a coarser grid had long since reached equilibrium."""
     limit, allowed = flow.limit(vector), tol * float(flow.norm(vector))
     moving = times[times < _MARGIN * habit.settled]
-    states, errors = np.tile(limit, (len(times), 1)), np.full(len(times), 1e-3 * allowed)
-    if not moving.size:
-        return Leg(states, np.zeros((len(times), 0)), errors)
-    watched = np.union1d(moving, moving[moving * flow.chain.radius > _LONG_RUN][:1] / _MARGIN)
-    leg = _homogeneous(flow, vector, watched, tol, habit)
-    arrived = watched[flow.norm(leg.states - limit) < allowed]
-    habit.settled = float(arrived.min(initial=habit.settled))
-    rows = np.searchsorted(watched, moving)
-    states[: len(rows)], errors[: len(rows)] = leg.states[rows], leg.errors[rows]
-    return Leg(states, np.zeros((len(times), 0)), errors, leg.work)
+    states, errors, work = [limit] * len(times), np.full(len(times), 1e-3 * allowed), 0
+    if moving.size:
+        watched = np.union1d(moving, moving[moving * flow.chain.radius > _LONG_RUN][:1] / _MARGIN)
+        leg = _homogeneous(flow, vector, watched, tol, habit)
+        arrived = watched[[flow.norm(state - limit) < allowed for state in leg.states]]
+        habit.settled = float(arrived.min(initial=habit.settled))
+        rows, work = np.searchsorted(watched, moving), leg.work
+        states[: len(rows)], errors[: len(rows)] = [leg.states[k] for k in rows], leg.errors[rows]
+    return Leg(np.array(states), np.zeros((len(times), 0)), errors, work)
 
 
 def _homogeneous(
