@@ -39,7 +39,7 @@ def test_an_example_draws_its_figure(example, tmp_path, monkeypatch):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([\w./]+)[#)]", page.read_text(encoding="utf-8")):
+        for target in re.findall(r"\]\(([\w/-]+\.[a-z]+)[#)]", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
