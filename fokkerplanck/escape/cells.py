@@ -105,7 +105,10 @@ def fit_cells(paths: Paths, goal: Goal, region: Box, floor: float = 0.0) -> Cell
     if any(scheme.noiseless) and region.dimension == 2:
         accuracy = replace(accuracy, comfort=_NOISELESS_CELLS[0], limit=_NOISELESS_CELLS[1])
     stiff = trials.jumps * EPSILON * 1000 > accuracy.time and region.dimension < 3
-    leak = 2 * trials.slack * found.leak + 1e-13
+    # A curved boundary is located only so closely, which no refinement shows.
+    leak = 2 * trials.slack * found.leak + (
+        5e-8 if layout.region and region.dimension > 1 else 1e-13
+    )
     # Extrapolation from close grids multiplies the error of each many times.
     tol = 0.0 if stiff else accuracy.time / (100 if region.dimension > 2 else 10)
     return Cells(layout, scheme, accuracy, leak, trials.open, tol)

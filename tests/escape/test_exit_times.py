@@ -174,3 +174,11 @@ def test_a_saved_field_counts_what_its_table_misses(tmp_path):
 def test_bad_targets(target, error, words):
     with pytest.raises(error, match=words):
         fp.mean_exit_time(fp.Problem(fp.Langevin(lambda x: x**2), LINE), target)
+
+
+def test_the_error_counts_how_closely_a_curved_wall_is_located():
+    """The scheme is exact for this quadratic, so nothing else is left."""
+    disc = fp.Box(x=(-1.2, 1.2), y=(-1.2, 1.2), inside=lambda x, y: 1 - x**2 - y**2)
+    time = fp.mean_exit_time(fp.Problem(fp.SDE(0, diffusion=1), disc, fp.Absorbing()))
+    r = np.linspace(0, 0.999, 300)
+    assert np.abs(time(0.8 * r, 0.6 * r) - (1 - r**2) / 4).max() <= time.error * time.scale
