@@ -106,9 +106,8 @@ def fit_cells(paths: Paths, goal: Goal, region: Box, floor: float = 0.0) -> Cell
         accuracy = replace(accuracy, comfort=_NOISELESS_CELLS[0], limit=_NOISELESS_CELLS[1])
     stiff = trials.jumps * EPSILON * 1000 > accuracy.time and region.dimension < 3
     # A curved boundary is located only so closely, which no refinement shows.
-    leak = 2 * trials.slack * found.leak + (
-        5e-8 if layout.region and region.dimension > 1 else 1e-13
-    )
+    curved = region.dimension > 1 and (problem.inside or (paths.stops and not outline.flat))
+    leak = 2 * trials.slack * found.leak + (5e-8 if curved else 1e-13)
     # Extrapolation from close grids multiplies the error of each many times.
     tol = 0.0 if stiff else accuracy.time / (100 if region.dimension > 2 else 10)
     return Cells(layout, scheme, accuracy, leak, trials.open, tol)
