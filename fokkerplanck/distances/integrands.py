@@ -62,6 +62,10 @@ class Integrand(ABC):
         """About log(1 + F/p) where log(p/q) = `ratio` is large; smooth, and 0 where it is small."""
         return np.asarray(np.log1p(np.logaddexp(ratio, 0)))
 
+    def log_far_gain(self, ratio: Array, reach: Array) -> Array:
+        """The same far out, where the ratio changes over a length of `reach` times that of p."""
+        return self.log_gain(ratio)
+
     def dark(self, sample: Sample) -> Array:
         """Where F would be noise over a tiny q. Such places are left out, and bounded."""
         (p, q), (p_doubt, _) = sample.logs, sample.doubts
@@ -134,6 +138,9 @@ class Information(Integrand):
 
     def __init__(self, diffusion: Callable[[Points], Array], floor: float) -> None:
         self.diffusion, self.floor = diffusion, floor
+
+    def log_far_gain(self, ratio: Array, reach: Array) -> Array:
+        return np.asarray(2 * np.log(np.abs(ratio) / reach) + np.log(self.floor / Integrand.floor))
 
     def dark(self, sample: Sample) -> Array:
         return sample.unsure

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fokkerplanck.distances.far.rises import Beyond, Rise
 from fokkerplanck.distances.integrands import ChiSquare, Integrand, Sample
 from fokkerplanck.distances.overlap import (
     InfiniteError,
@@ -17,8 +18,8 @@ from fokkerplanck.distances.overlap import (
     user_cells,
 )
 from fokkerplanck.distances.pairs import accepted, own_error, support
-from fokkerplanck.distances.readings import Reading
-from fokkerplanck.distances.shells import DEEPEST, in_the_dark
+from fokkerplanck.distances.readings import DEEPEST, Reading
+from fokkerplanck.distances.shells import in_the_dark
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.questions.largest import Largest
 from fokkerplanck.refinement.accuracy import Accuracy
@@ -27,10 +28,12 @@ from fokkerplanck.refinement.survey import EscapeError
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.jumps import cell_means
 from fokkerplanck.results.profile import Profile
-from fokkerplanck.results.resolving import Focus, resolved
+from fokkerplanck.results.resolving import Focus, Resolved, resolved
 from grids import Array, Box, Grid, Mesh
 
 _ROUGH = "the densities are too rough, or have too much error. Compute them with a smaller tol"
+_RISES = "its integrand dies away and then rises again, in tails too far out to be solved for"
+_HOPELESS = 600.0  # a fall of log p that no solution follows
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,14 @@ def divergence(integrand: Integrand, p: Profile, q: Profile, tol: float | None) 
     own, floor = own_error(p) + own_error(q), integrand.floor
     # What the errors of the densities would do if none of them were in a tail.
     unit, best, cause = floor / Integrand.floor, _Sum(0.0, 0.0, math.inf), _ROUGH
+    rises = False
     try:
         with np.errstate(all="ignore"):
-            for first, second in _readings(integrand, p, q, tol):
+            negligible = max(own, 1e-14) * floor
+            for first, second, unseen in _readings(integrand, p, q, tol, negligible):
                 found = _summed(integrand, first, second, accuracy)
+                rises = unseen > found.error + found.inherited
+                found = replace(found, inherited=found.inherited + unseen)
                 best = min(found, best, key=lambda one: one.error + one.inherited)
                 size = max(best.value, floor)
                 blur = 100 * own * (size + math.sqrt(size * unit) + own * unit)
@@ -63,6 +70,8 @@ def divergence(integrand: Integrand, p: Profile, q: Profile, tol: float | None) 
         return Estimate(math.inf, 0.0 if known else None)
     except AccuracyError as failure:
         cause = str(failure)
+    if rises:
+        cause = _RISES if cause == _ROUGH else f"{_RISES}: {cause}"
     if best.inherited > 1e4 * own * (best.value + unit) + best.error and cause == _ROUGH:
         cause = "it depends on tails where a density underflows, or is out of reach"
     value, error = best.value + integrand.surplus * (p.mass - q.mass), best.error + best.inherited
@@ -79,18 +88,29 @@ def divergence(integrand: Integrand, p: Profile, q: Profile, tol: float | None) 
 
 
 def _readings(
-    integrand: Integrand, p: Profile, q: Profile, tol: float | None
-) -> Iterator[tuple[Reading, Reading]]:
-    """The stored values, and then those of each density that can be solved for again."""
+    integrand: Integrand, p: Profile, q: Profile, tol: float | None, negligible: float
+) -> Iterator[tuple[Reading, Reading, float]]:
+    """The stored values, and then those of each density that can be solved for again.
+
+    With each pair comes a bound on what the integrand gains where it rises again unseen.
+    """
     first, second = Reading.of(p), Reading.of(q)
     if integrand.without_q < math.inf:
-        yield first, second
+        yield first, second, 0.0
         return
     if p.atom or q.atom:
         raise InfiniteError
+
+    def unseen() -> Rise | None:
+        beyond = Beyond.of(first, second)
+        return beyond.rise(integrand, negligible) if beyond else None
+
     second = covering(first, second)
-    yield first, second
-    finer = tol and tol / 8
+    rise = unseen()
+    yield first, second, rise.size if rise else 0.0
+    finer, depth, distant = tol and tol / 8, DEEPEST, np.zeros((p.grid.dimension, 0))
+    if rise and rise.depth < _HOPELESS:
+        depth, distant = max(depth, rise.depth + 30), rise.places
     if not second.deep:
         # p²/q may lie far beyond the mass of either, and where is not yet known.
         tempering = 1.0
@@ -101,30 +121,35 @@ def _readings(
             above, volumes = first.logs(grid.points), np.log(grid.volumes)
             masses = above + volumes
             if p.exact:
-                within = (masses > -DEEPEST) & (logs + volumes > -2 * DEEPEST)
+                within = (masses > -depth) & (logs + volumes > -2 * depth)
                 counted = np.where(within, masses + integrand.log_gain(above - logs), -np.inf)
                 masses = np.logaddexp(masses, np.fmax(counted - counted.max(), -np.inf))
             return np.asarray(np.logaddexp(masses, tempering * (logs + volumes)))
 
-        places = np.array(p.grid.box.bounds).clip(*np.array(q.domain.bounds).T[:, :, None])
-        second = _again(second, integrand, under_p, places, finer)
-        yield first, second
+        places = np.concatenate([p.grid.box.bounds, distant], axis=1)
+        places = places.clip(*np.array(q.domain.bounds).T[:, :, None])
+        second = second.sharpened(_again(q, integrand, under_p, places, finer), depth)
+        rise = unseen()
+        yield first, second, rise.size if rise else 0.0
     if not first.deep:
 
         def where_it_counts(logs: Array, grid: Grid) -> Array:
             masses, below = logs + np.log(grid.volumes), second.logs(grid.points)
             gain = np.where(below > -np.inf, integrand.log_gain(logs - below), 0)
-            return np.where(masses > -DEEPEST, masses + gain, -np.inf)
+            return np.where(masses > -depth, masses + gain, -np.inf)
 
-        yield _again(first, integrand, where_it_counts, np.array(p.peak)[:, None], finer), second
+        places = np.concatenate([np.array(p.peak)[:, None], distant], axis=1)
+        first = first.sharpened(_again(p, integrand, where_it_counts, places, finer), depth)
+        rise = unseen()
+        yield first, second, rise.size if rise else 0.0
 
 
 def _again(
-    reading: Reading, integrand: Integrand, focus: Focus, places: Array, tol: float | None
-) -> Reading:
-    tails = reading.profile.into_tails(integrand.name)
+    profile: Profile, integrand: Integrand, focus: Focus, places: Array, tol: float | None
+) -> Resolved:
+    tails = profile.into_tails(integrand.name)
     try:
-        return reading.sharpened(resolved(tails, focus, places, tol))
+        return resolved(tails, focus, places, tol)
     except EscapeError as error:
         raise AccuracyError(f"it depends on tails that are out of reach: {error}") from None
 

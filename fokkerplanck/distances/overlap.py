@@ -93,7 +93,7 @@ def user_cells(p: Reading, q: Reading, box: Box) -> Grid:
 
 
 def fitted_cells(integrand: Integrand, p: Reading, q: Reading, box: Box) -> Layout | None:
-    """Cells that serve both densities and, if these are functions, the integrand's own peaks."""
+    """Cells that serve both densities and, if p is a function, the integrand's own peaks."""
     spans = spans_of(box)
     for layout in filter(None, (p.layout, q.layout)):
         _add(spans, layout, box)
@@ -104,7 +104,7 @@ def fitted_cells(integrand: Integrand, p: Reading, q: Reading, box: Box) -> Layo
         _mark_ends(integrand, p, q, spans, grid)
         if isinstance(integrand, Information):
             _refuse_jumps(p, q, grid)
-        if p.profile.exact and q.profile.exact:
+        if p.profile.exact and q.deep:
             _add(spans, cells_for(partial(_log_weight, integrand, p, q), p.grid, box), box)
     return fitted(spans)
 

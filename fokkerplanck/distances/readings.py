@@ -19,13 +19,15 @@ from grids.interpolation import interpolate
 from grids.overlaps import whole_volumes
 
 UNKNOWN = -700.0  # the log of the doubt where a function underflows, or cells do not reach
+DEEPEST = 150.0  # the fall of log p to which a density is solved for again, as a rule
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
     """log p, with a `relative` or an `absolute` error on the cells of `grid`.
 
-    `leak` is the mass beyond `grid`. A `deep` reading has relative accuracy in its tails.
+    `leak` is the mass beyond `grid`. A `deep` reading has relative accuracy in its tails, down to
+    a mass of exp(−`depth`) if it was solved for.
     """
 
     profile: Profile
@@ -36,6 +38,7 @@ class Reading:
     leak: float = 0.0
     deep: bool = True
     underflows: bool = False
+    depth: float = DEEPEST
 
     @classmethod
     def of(cls, profile: Profile) -> Reading:
@@ -51,8 +54,9 @@ class Reading:
             return cls(profile, grid, logs, underflows=profile.tails is not None)
         return cls(profile, grid, logs, absolute=doubt, leak=profile.leak, deep=False)
 
-    def sharpened(self, found: Resolved) -> Reading:
-        return Reading(self.profile, found.grid, bounded(found.logs, found.grid.box), found.doubt)
+    def sharpened(self, found: Resolved, depth: float) -> Reading:
+        logs = bounded(found.logs, found.grid.box)
+        return Reading(self.profile, found.grid, logs, found.doubt, depth=depth)
 
     @cached_property
     def continued(self) -> Reading:

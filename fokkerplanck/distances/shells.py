@@ -10,7 +10,6 @@ from fokkerplanck.distances.integrands import Integrand, Sample
 from fokkerplanck.distances.overlap import InfiniteError
 from grids import Array, Box, Grid
 
-DEEPEST = 150.0  # the fall of log p to which a density is solved for again
 _SHELL = 30.0  # the ratio of the masses of successive shells
 
 
@@ -26,7 +25,7 @@ def in_the_dark(integrand: Integrand, sample: Sample, grid: Grid, box: Box, term
             if sample.p.layout and grid.edges[a][-side] != box.bounds[a][side]:
                 unseen += float(masses.take(-side, a).sum()) * grid.shape[a] / 32
         if sample.p.layout and not sample.p.profile.exact:
-            unseen = max(unseen, math.exp(-DEEPEST))
+            unseen = max(unseen, math.exp(-sample.p.depth))
     if sample.p.deep and sample.q.deep and unseen > 0 and terms.sum() > 1e200:
         raise InfiniteError
     if unseen < 1e-290:

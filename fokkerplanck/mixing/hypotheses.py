@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from fokkerplanck.distances.divergences import diffusion_matrix
+from fokkerplanck.distances.far.rises import Beyond
 from fokkerplanck.distances.integrands import Sample
 from fokkerplanck.distances.readings import Reading
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem
-from fokkerplanck.refinement.peaks import FAR, bounded, find_peaks
+from fokkerplanck.refinement.peaks import FAR, LogFunction, bounded, find_peaks
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.profile import Profile
 from fokkerplanck.spectral.curvature import curvature
-from grids import Array
+from grids import Array, lattice
 
 
 @dataclass(frozen=True)
@@ -78,9 +79,15 @@ def warmth(start: Profile, law: Profile, chi2: Estimate | None) -> Hypothesis:
         return Hypothesis(Estimate(math.exp(ratios.max())), safe=math.exp(ratios.max()))
     peaks = find_peaks(function, box, [x[:: 1 + len(x) // 16] for x in start.grid.centres])
     unknown = Hypothesis(None, "p₀/π is largest in a tail where it is not known")
+    with np.errstate(all="ignore"):
+        beyond = Beyond.of(p, q)
+        if beyond and beyond.endless(beyond.ratios - beyond.doubts, 0.01):
+            return unbounded
     if peaks is None:
         return unknown
-    place, height = peaks.places[:, 0], float(peaks.heights[0])
+    place, height = _summit(function, peaks.places[:, 0], start)
+    if beyond and beyond.exceeds(height):
+        return unknown
     line = list((start.peak + np.outer([0.5, 1, 1.05], place - start.peak)).T)
     before, _, after = function(line)
     with np.errstate(all="ignore"):
@@ -92,3 +99,19 @@ def warmth(start: Profile, law: Profile, chi2: Estimate | None) -> Hypothesis:
         return unbounded if start.exact and law.exact else unknown
     error = math.exp(height) * (doubt + 1e-8 + (height - before) * cut_short)
     return Hypothesis(Estimate(math.exp(height), error), safe=math.exp(height) + error)
+
+
+def _summit(function: LogFunction, place: Array, start: Profile) -> tuple[Array, float]:
+    """The top of a peak that `find_peaks` has found, which stops short of it."""
+    reach = np.ptp(start.grid.box.bounds, axis=1) / 8
+    for _ in range(60):
+        nodes = [
+            x + size * np.array([0, -1, -0.5, 0.5, 1]) for x, size in zip(place, reach, strict=True)
+        ]
+        values = np.broadcast_to(function(lattice(nodes)), (5,) * len(place))
+        best = np.unravel_index(values.argmax(), values.shape)
+        place = np.array([line[i] for line, i in zip(nodes, best, strict=True)])
+        if values.max() - values.min() < 1e-10:
+            break
+        reach = reach / 2
+    return place, float(values.max())

@@ -22,7 +22,7 @@ from fokkerplanck.discretisation.scheme import Scheme
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.equilibrium import invariant_masses, steady_masses
 from fokkerplanck.linalg.resolvent import factorable, resolvent
-from fokkerplanck.problem import Absorbing
+from fokkerplanck.problem import Absorbing, Problem
 from fokkerplanck.problem.dynamics import ItoDynamics
 from fokkerplanck.questions.covering import mark_ends
 from fokkerplanck.questions.seeds import Seed
@@ -87,6 +87,19 @@ class Origin(Resolvable):
     def _kept(self) -> _Kept:
         kept: _Kept = vars(self.solver)["kept"]
         return kept
+
+    @property
+    def problem(self) -> Problem:
+        """The problem, with its coefficients as they were."""
+        return self._kept.solver.problem
+
+    @cached_property
+    def balanced(self) -> bool:
+        """Whether detailed balance holds, with no mass coming or going."""
+        solver = self._kept.solver
+        if solver.problem.open_walls or solver.problem.source:
+            return False
+        return solver.trial_scheme(self._cells(BASE_LEVEL)).reversible
 
     @property
     def domain(self) -> Box:

@@ -1,0 +1,128 @@
+"""A density along lines out to every distance, from whatever is behind it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from fokkerplanck.distances.far.characteristics import carried
+from fokkerplanck.distances.far.lines import Chart, Lines, spokes
+from fokkerplanck.distances.far.rays import rays
+from fokkerplanck.distances.readings import UNKNOWN
+from fokkerplanck.errors import AccuracyError
+from fokkerplanck.questions.seeds import Seed
+from fokkerplanck.questions.tails import Origin, RunOrigin
+from fokkerplanck.refinement.peaks import LogFunction, drop_distances, find_peaks
+from fokkerplanck.results.profile import Profile, Reweighted
+from grids import Array
+
+_PEAKS = 8  # of a function, beyond its cells
+# Found once for each density, and for each start, however many questions and times share them.
+_OUTLOOKS: WeakKeyDictionary[Profile, dict[bool, Lines | None]] = WeakKeyDictionary()
+_STARTS: WeakKeyDictionary[Seed, Profile | None] = WeakKeyDictionary()
+
+
+def outlook(profile: Profile, generous: bool = False) -> Lines | None:
+    """About log p, if anything is known of it. It errs downwards, unless it is `generous`."""
+    known = _OUTLOOKS.setdefault(profile, {})
+    if (generous := generous and not profile.exact) not in known:
+        known[generous] = None
+        if profile.layout and profile.values.any():
+            exact = profile.exact
+            known[generous] = _of_function(exact, profile) if exact else _solved(profile, generous)
+    return known[generous]
+
+
+def _of_function(function: LogFunction, profile: Profile) -> Lines | None:
+    """Lines from the bulk, and from each peak beyond the cells."""
+    charts, box = [Chart.of(profile)], profile.domain
+    if peaks := find_peaks(function, box, [np.array([x]) for x in profile.peak]):
+        apart = peaks.places[:, charts[0].radius(peaks.places) > 3][:, :_PEAKS]
+        widths = drop_distances(function, apart, 0.5).max(axis=1).T if apart.size else ()
+        charts += [Chart(box, x, np.diag(w)) for x, w in zip(apart.T, widths, strict=True)]
+    parts = []
+    for chart in charts:
+        places = chart.star()
+        logs = chart.at(function, places)
+        # The last decades before a function underflows have too few digits for a slope.
+        lost = (logs < UNKNOWN) & (logs == -np.inf).any(axis=1, keepdims=True)
+        logs[lost | ~np.isfinite(logs)] = np.nan
+        fading = (logs < UNKNOWN / 2) & np.roll(lost, -1, axis=1)
+        momenta = -chart.gradient(function, places)
+        parts.append(Lines(places, momenta, places, logs, 1e-9 * np.abs(logs), fading))
+    return Lines.joined(parts)
+
+
+def origin_of(profile: Profile) -> tuple[Origin, Reweighted] | None:
+    """What solved for a density on cells that the library chose, and the weights since."""
+    if not (profile.tails and profile.tails.intact()):
+        return None
+    weights = Reweighted.of(profile.tails, (), 0.0)
+    return (weights.parent, weights) if isinstance(weights.parent, Origin) else None
+
+
+def _solved(profile: Profile, generous: bool) -> Lines | None:
+    if (behind := origin_of(profile)) is None:
+        return None
+    origin, weights = behind
+    chart, problem = Chart.of(profile), origin.problem
+    start, duration, parts = None, math.inf, []
+    source: Chart | None = chart
+    if isinstance(origin, RunOrigin):
+        duration, source = origin.duration, None
+        start = _start(origin.seed) if origin.seed else None
+        if origin.seed and (centre := origin.seed.point or (start and start.peak)):
+            source = replace(chart, centre=np.array(centre))
+        parts = _carried(origin, start, source, chart, generous)
+    if source and not problem.time_dependent:
+        straight = rays(problem, source, source.star(), duration, generous)
+        if generous and np.isnan(straight.logs).all():
+            return None  # a few paths need not include the cheapest
+        level = math.log(start.mass if start else 1.0) - np.linalg.slogdet(chart.root)[1]
+        parts.append(replace(straight, logs=straight.logs + level))
+    elif generous and len(chart.centre) > 1:
+        return None
+    if (lines := Lines.joined(parts)) is None:
+        return None
+
+    def factor(points: Sequence[Array]) -> Array:
+        """The weights, and the fall to zero at an absorbing wall."""
+        walls = origin.log_envelope(None, points) - origin.log_envelope(None, list(chart.centre))
+        return np.asarray(weights.log_factor(points) + np.minimum(walls, 0))
+
+    logs = lines.logs + chart.at(factor, lines.places)
+    momenta = lines.momenta - chart.gradient(factor, lines.places)
+    return replace(lines, logs=np.where(np.isfinite(logs), logs, np.nan), momenta=momenta)
+
+
+def _carried(
+    origin: RunOrigin, start: Profile | None, source: Chart | None, chart: Chart, generous: bool
+) -> list[Lines]:
+    """The tails of the start at the end of the run and, if it has none, paths from its middle."""
+    parts = []
+    if start and (lines := outlook(start, generous)):
+        parts.append(replace(lines, logs=lines.logs + Chart.of(start).log_room(lines.places)))
+    if source and not (parts and np.isfinite(parts[0].logs[:, 1:]).any(axis=1).all()):
+        momenta = np.tensordot(np.linalg.inv(source.root).T, spokes(len(source.centre)), 1)
+        places = np.broadcast_to(source.centre[:, None, None], momenta.shape)
+        zeros = np.zeros(momenta.shape[1:])
+        parts.append(Lines(places, momenta, places, zeros, zeros, zeros > 0))
+    if (masses := Lines.joined(parts)) is None:
+        return []
+    masses = carried(masses, origin.problem, chart, origin.t0, origin.duration)
+    return [replace(masses, logs=masses.logs - chart.log_volume(masses.places))]
+
+
+def _start(seed: Seed) -> Profile | None:
+    if not seed.law:
+        return None if seed.point else seed.profile
+    if seed not in _STARTS:
+        try:
+            _STARTS[seed] = seed.law.tabulate(1e-2)[0]
+        except AccuracyError:
+            _STARTS[seed] = None
+    return _STARTS[seed]

@@ -1,0 +1,133 @@
+"""Where an integrand, or the ratio of two densities, rises again beyond what is known."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fokkerplanck.distances.far.ceilings import ceiling
+from fokkerplanck.distances.far.lines import Chart, Lines
+from fokkerplanck.distances.far.outlook import outlook
+from fokkerplanck.distances.integrands import Integrand, Sample
+from fokkerplanck.distances.overlap import InfiniteError
+from fokkerplanck.distances.pairs import support
+from fokkerplanck.distances.readings import UNKNOWN, Reading
+from fokkerplanck.refinement.peaks import LogFunction
+from grids import Array
+
+SLACK = 8.0  # how far a path's cost may be from −log p
+_OVERFLOW = 750.0
+
+
+@dataclass(frozen=True, eq=False)
+class Rise:
+    """A bound on what a sum leaves out, the (d, k) places that cells must reach to take it in,
+    and how far log p falls there."""
+
+    size: float
+    places: Array
+    depth: float
+
+
+@dataclass(frozen=True, eq=False)
+class Beyond:
+    """log(p/q) along lines, give or take `doubts`.
+
+    It is `dark` where p exceeds q by far, unseen by the readings.
+    """
+
+    lines: Lines
+    chart: Chart
+    ratios: Array
+    doubts: Array
+    dark: Array
+    fading: Array
+
+    @classmethod
+    def of(cls, p: Reading, q: Reading) -> Beyond | None:
+        """None if the readings leave nothing unseen, or if nothing is known of what they do."""
+        if not (p.layout and q.layout) or all(map(_whole, (p, q))):
+            return None
+        if (lines := outlook(p.profile)) is None:
+            return None
+        chart = Chart.of(p.profile)
+        known = np.isfinite(lines.logs)
+        points = chart.box.wrap(list(np.where(known, lines.places, chart.centre[:, None, None])))
+        sample = Sample(p, q, points, ())
+        below, doubts = sample.logs[1], lines.doubts
+        if not q.profile.exact:
+            unsure = below < sample.doubts[1] + 1
+            top, blur = ceiling(q.profile, np.where(known, lines.places, np.nan))
+            below, doubts = np.where(unsure, top, below), doubts + np.where(unsure, blur, 0)
+        lost = (below == -np.inf) | (q.underflows & (below < UNKNOWN))
+        ratios = np.where(lost, np.nan, lines.logs - below - 1e-9 * np.abs(below))
+        fading = lines.fading | (np.roll(lost, -1, axis=1) & (below < UNKNOWN / 2))
+        # What comes after a function has underflowed is read from the last steps before.
+        unseen = sample.unsure | fading | np.roll(fading, -1, axis=1) | np.roll(fading, -2, axis=1)
+        return cls(lines, chart, ratios, doubts, unseen & (ratios > SLACK), fading)
+
+    def rise(self, integrand: Integrand, negligible: float) -> Rise | None:
+        """Where the integrand grows in the dark; `InfiniteError` if it never stops."""
+        lines = self.lines
+        room = self.chart.log_room(lines.places)
+        reach = (self.chart.lengths(lines.places) / self.chart.sizes[:, None, None]).max(axis=0)
+
+        def parts(lower: Array | float) -> Array:
+            gain = integrand.log_far_gain(self.ratios - lower, reach)
+            return np.asarray(lines.logs - lower + room + gain)
+
+        if self.endless(parts(self.doubts), -1e-3):
+            raise InfiniteError
+        scores = parts(0.0)
+        highest = scores + SLACK + np.minimum(self.doubts, 2 * SLACK)
+        counts = self.dark & (highest > math.log(negligible))
+        rising = np.diff(scores, prepend=-np.inf) > -0.01
+        if (rising & self.dark & self.fading).any():
+            return Rise(math.inf, lines.places[:, counts], math.inf)
+        if not (rising := rising & counts).any():
+            return None
+        # The way down from a summit counts with it.
+        counts &= np.maximum.accumulate(rising, axis=1) & (scores > scores[rising].max() - 25)
+        size, masses = math.exp(min(highest[rising].max(), 700)), lines.logs + room
+        depth = -float(masses[counts].min())
+        # On every side, since what is left out is judged by its mass, wherever that is.
+        counts |= masses > -depth
+        places = np.concatenate([lines.places[:, counts], lines.sources[:, counts]], axis=1)
+        return Rise(size, np.array(self.chart.box.wrap(list(places))), depth)
+
+    def exceeds(self, log_ratio: float) -> bool:
+        """Whether p/q is clearly above that somewhere in the dark."""
+        return bool((self.dark & (self.ratios - self.doubts > log_ratio + SLACK / 2)).any())
+
+    def endless(self, scores: Array, least: float) -> bool:
+        """Whether they overflow in the dark, or gain `least` a step for as far as is searched.
+
+        Where a function underflows first, they must be gaining ever faster, in open space.
+        """
+        scores = np.where(self.dark & (self.ratios - self.doubts > SLACK), scores, np.nan)
+        if (scores > _OVERFLOW).any() or (np.diff(scores[:, -4:]) > least).all(axis=1).any():
+            return True
+        places = self.lines.places
+        slopes = np.diff(scores) / np.diff(self.chart.radius(places))
+        onwards = self.chart.box.encloses(list(places + 1e30 * np.diff(places, prepend=0)))
+        faster = (slopes[:, 1:] > 1.001 * slopes[:, :-1]) & (slopes[:, :-1] > 0)
+        rising = np.diff(scores)[:, 1:] > 0
+        return bool((faster & rising & (self.fading & onwards)[:, 2:]).any())
+
+
+def _whole(reading: Reading) -> bool:
+    """Whether it is known all over its domain."""
+    profile = reading.profile
+    uncut = reading.grid.box.bounds == support(profile).bounds
+    if profile.exact:
+        return uncut or not _underflows(profile.exact, Chart.of(profile))
+    return uncut and (
+        reading.absolute is None or bool((profile.values > 3 * reading.absolute).all())
+    )
+
+
+def _underflows(function: LogFunction, chart: Chart) -> bool:
+    logs = chart.at(function, chart.star())
+    return bool(((logs[:, 1:] == -np.inf) & (logs[:, :-1] > 2 * UNKNOWN)).any())
