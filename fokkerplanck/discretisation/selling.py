@@ -19,6 +19,10 @@ from grids import Array
 _ROUNDS = 200
 
 
+class SellingError(ValueError):
+    """The tensor has no such decomposition."""
+
+
 def selling_terms(jumps: Jumps, landscape: Landscape, sinks: Mapping[tuple[int, int], str]) -> None:
     """Add drift and noise. A jump through a wall (axis, side) is dropped, or goes to its sink."""
     grid, d = landscape.grid, landscape.grid.dimension
@@ -58,7 +62,7 @@ def decompose(tensors: Array) -> tuple[Array, Array]:
     """For (n, d, d) tensors, the offsets (k, n, d) and their weights (k, n)."""
     count, d = tensors.shape[:2]
     if d > 3:
-        raise ValueError("scheme='monotone' takes correlated noise in at most three dimensions")
+        raise SellingError("scheme='monotone' takes correlated noise in at most three dimensions")
     # A superbase: d + 1 vectors that sum to zero. It is flipped until all its angles are obtuse.
     base = np.tile(np.vstack([np.eye(d, dtype=np.intp), -np.ones(d, np.intp)]), (count, 1, 1))
     pairs = [
@@ -83,7 +87,7 @@ def decompose(tensors: Array) -> tuple[Array, Array]:
         flipped
         or (np.linalg.det(tensors) <= 1e-9 * np.einsum("nii->ni", tensors).prod(axis=1)).any()
     ):
-        raise ValueError(
+        raise SellingError(
             "scheme='monotone' cannot have non-negative rates for correlated noise whose diffusion "
             "matrix is singular. Leave scheme out."
         )

@@ -105,6 +105,8 @@ def _shares(landscape: Landscape, cells: list[tuple[int, ...]], axes: tuple[int,
         return np.ones(len(cells))
     logs = np.array([np.roll(landscape.log_density, np.negative(cell), axes) for cell in cells])
     inverse = np.exp(logs.min(axis=0) - logs)
+    # Where a fitted rate has underflowed, what is taken from it must vanish too.
+    inverse[inverse < 1e-290] = 0
     return np.asarray(inverse / inverse.mean(axis=0))
 
 

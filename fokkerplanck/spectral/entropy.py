@@ -12,10 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fokkerplanck.discretisation.generator import Generator
-from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.chain import EPSILON
-from fokkerplanck.linalg.eigen import chain_of, edges_of, symmetric_resolvent, unit_root
-from fokkerplanck.linalg.resolvent import factorable
+from fokkerplanck.linalg.eigen import chain_of, edges_of, unit_root
+from fokkerplanck.spectral.smoothing import is_polynomial, smoother
 from grids import Array, Layout
 
 FLAT = 2e-5  # the angle below which f counts as constant
@@ -46,20 +45,13 @@ class EntropyRatio:
         self.density = self.logs - np.log(np.where(self.active, self.grid.volumes.ravel(), 1))
         self.root *= self.active
         self.i, self.j, ahead, back = edges_of(generator.chain)
-        if min(ahead.min(), back.min()) < 0:
-            raise AccuracyError(
-                "the log-Sobolev search needs non-negative rates, which noise this strongly "
-                "correlated does not give. Change coordinates so that the noise is independent."
-            )
-        if not factorable(generator.chain):
-            raise AccuracyError(
-                f"the log-Sobolev search must factorise the generator, and {self.grid.size:,} "
-                "cells are too many for that. Pass a larger tol."
-            )
-        gain = self._gain(own_cells)
+        # Correlated noise gives some edges negative weights. A gain on the others keeps E positive.
+        self.signs = np.sign(ahead + back)
+        gain = np.where(self.signs > 0, self._gain(own_cells), 1)
         chain = chain_of(generator.chain, self.i, self.j, ahead * gain, back * gain)
-        self.ahead, self.back = np.sqrt(ahead * gain), np.sqrt(back * gain)
-        self.smooth = symmetric_resolvent(chain, self.root, gap, 1e-3)[0]
+        self.polynomial = is_polynomial(chain, self.root, gap, margin=6)
+        self.ahead, self.back = np.sqrt(np.abs([ahead, back]) * gain)
+        self.smooth = smoother(chain, self.root, gap)
         # Rounding in w has an energy of its own, which matters beside a tiny gap.
         self.noise = 4 * EPSILON**2 * float(self.root**2 @ -chain.bands[0]) / gap
 
@@ -167,9 +159,10 @@ class EntropyRatio:
         sine, cosine = math.sin(angle), math.cos(angle)
         # Differences across edges, not the matrix product: with a tiny gap that cancels to noise.
         steps = self.ahead * w[self.i] - self.back * w[self.j]
-        energy = float(steps @ steps)
-        pull = np.bincount(self.i, self.ahead * steps, len(w))
-        pull -= np.bincount(self.j, self.back * steps, len(w))
+        flows = steps * self.signs
+        energy = float(steps @ flows)
+        pull = np.bincount(self.i, self.ahead * flows, len(w))
+        pull -= np.bincount(self.j, self.back * flows, len(w))
         # E[r log r − r + 1] with r = f², from f − 1 where that is small: no term cancels another.
         shift = sine * w - 2 * math.sin(angle / 2) ** 2 * root
         g = root + shift

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fokkerplanck.discretisation.generator import Generator
-from fokkerplanck.refinement.ladder import Norm, Refined, Resolution, Rung, refine
+from fokkerplanck.refinement.ladder import LEVELS, Norm, Refined, Resolution, Rung, refine
 from fokkerplanck.refinement.survey import Survey, Trial, read_leaks
 from fokkerplanck.results.fields import Field
 from fokkerplanck.spectral.entropy import EntropyRatio, Summit
@@ -20,7 +20,10 @@ from grids import Array, Grid
 
 _STARTS = {1: 32, 2: 8, 3: 4}  # along each axis
 _RIVALS = 0.93  # of the best ratio: a maximum above it is followed to finer cells
-_SOLID = {"comfort": 30_000, "limit": 50_000}  # cells in 3D, where each grid is factorised
+_FAITHFUL = 0.85  # the share of the true ratios below which the search is made on finer cells
+_MOST_SEARCHED = 20_000  # cells
+# Cells in 3D, by whether the climb can do without a factorisation of each grid.
+_SOLID = {False: {"comfort": 30_000, "limit": 50_000}, True: {"comfort": 100_000, "limit": 600_000}}
 _DEEPEST = 1000.0  # the rise of U to which the cells follow a tail
 
 
@@ -103,6 +106,7 @@ class Hunt:
         self.floor = max(1 / gap, tail)
         self.ratio: EntropyRatio
         self.summits: list[Summit] = []
+        self.share = 1.0  # of the true ratios, that the cells of the last search reach
 
     def attempt(self, grid: Grid) -> Trial:
         search = self.search
@@ -113,11 +117,13 @@ class Hunt:
         self.ratio = ratio = EntropyRatio(generator, self.gap)
         found = summits_of(ratio, level.modes.vectors)
         best = max(found[0].ratio, self.floor)
+        # Coarse cells across an oblique ridge lower every ratio, as they do that of the gap.
+        self.share = min(1.0, self.gap / float(level.modes.values[0]), self.gap * found[0].ratio)
         self.summits, spans = [], search.spans()
         weights: list[Array] = []
         for span, edges in zip(spans, grid.edges, strict=True):
             span.ends = edges[[0, -1]].tolist()
-        for summit in (s for s in found if s.ratio > _RIVALS * best):
+        for summit in (s for s in found if s.ratio > _RIVALS * self.share * best):
             summit = ratio.climb(
                 summit.angle, summit.direction, self.solver.accuracy.cut / 100, 150
             )
@@ -152,6 +158,10 @@ class Hunt:
                     search.extra_cover.append(ray.x[None, np.flatnonzero(worth)[-1] + np.arange(2)])
             if len(search.extra_cover) == covered:
                 break
+        for level in LEVELS:
+            size = cells.layout.size(level)
+            if self.share < _FAITHFUL and self.ratio.grid.size < size <= _MOST_SEARCHED:
+                self.attempt(cells.layout.grid(level))
         return cells, unseen
 
     def run(self) -> Extremal:
@@ -188,7 +198,7 @@ class Hunt:
             solve,
             finish,
             cells.layout,
-            replace(accuracy, **_SOLID) if solid else accuracy,
+            replace(accuracy, **_SOLID[self.ratio.polynomial]) if solid else accuracy,
             first=4 if solid else None,
             close=solid,
             powers=(2, 3, 4, 5) if kinked else scheme.powers,

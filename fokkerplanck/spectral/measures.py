@@ -20,6 +20,7 @@ from fokkerplanck.results.estimate import Constant
 from fokkerplanck.results.fields import read_points
 from fokkerplanck.results.laws import Law, is_scipy_law, law_support, read_law
 from fokkerplanck.spectral.underflow import past_underflow, without_subnormals
+from fokkerplanck.spectral.whitening import frame_for
 from grids import Array, Box, Grid, real_array
 
 
@@ -62,6 +63,16 @@ def read_measure(p: Any, support: Any, smooth: bool = False) -> Measure:
 
 
 def by_factors(
+    constant: Callable[..., Constant], p: Any, support: Any, tol: Any
+) -> Constant | None:
+    """The constant by way of simpler problems, if the law or the noise can be factorised."""
+    if isinstance(p, Problem) and support is None:
+        frame = frame_for(p)
+        return frame.constant(constant, tol) if frame else None
+    return _of_product(constant, p, support, tol)
+
+
+def _of_product(
     constant: Callable[..., Constant], p: Any, support: Any, tol: Any
 ) -> Constant | None:
     """For independent coordinates: both constants are the largest of those of the factors."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from fokkerplanck.discretisation.generator import Generator
 from fokkerplanck.discretisation.scheme import Scheme
+from fokkerplanck.discretisation.selling import SellingError
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.eigen import chain_of, edges_of
 from fokkerplanck.linalg.equilibrium import invariant_masses
@@ -20,7 +21,10 @@ from fokkerplanck.refinement.survey import Survey
 from fokkerplanck.results.fields import plain, read_points
 from fokkerplanck.spectral.outskirts import Outskirts, circulating_outskirts
 from fokkerplanck.spectral.search import Search
-from grids import Array, Grid
+from grids import Array, Grid, Mesh
+
+_FAINT = 1e-280
+_NEEDS = "without reversibility the constants need local jumps with non-negative rates."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,22 +45,38 @@ class _Balanced(Generator):
 class SymmetricPart(Search):
     """The search for a problem that is not reversible. It needs π with relative accuracy."""
 
+    def __init__(self, solver: Solver, count: int) -> None:
+        problem = solver.problem
+        if not (problem.dynamics.diagonal or isinstance(solver.grid, Mesh)):
+            # Negative rates would leave ripples in the tails of π, which may not change sign.
+            solver = Solver(problem.replace(scheme="monotone"), solver.tol, solver.resolution)
+        super().__init__(solver, count)
+
     def scheme_for(self, cells: Survey) -> Scheme:
         return self.solver.trial_scheme(cells.layout.grid(8))
 
     def generator(self, grid: Grid, scheme: Scheme) -> Generator:
-        whole = self.solver.generator(grid, scheme)
+        try:
+            whole = self.solver.generator(grid, scheme)
+        except SellingError:
+            raise AccuracyError(
+                f"{_NEEDS} Noise that is correlated has them only in up to three dimensions, and "
+                "if D is nowhere singular. Change coordinates so that the noise is independent."
+            ) from None
         i, j, ahead, back = edges_of(whole.chain)
         if whole.chain.returns or min(ahead.min(), back.min()) < 0 or any(scheme.noiseless):
             raise AccuracyError(
-                "without reversibility the constants need a scheme with non-negative rates and "
-                "local jumps, which rules out strongly correlated noise and reinjection. Change "
-                "coordinates so that the noise is independent."
+                f"{_NEEDS} That rules out reinjection, an axis without noise, and a mesh that is "
+                "stretched beside the noise."
             )
-        masses = np.maximum(invariant_masses(whole.chain, 1e-9, relative=True)[0], 1e-290)
+        masses = invariant_masses(whole.chain, 1e-9, relative=True)[0]
+        # Cells in which π underflows are left out: at any floor, they would be a wide, flat well.
+        held = masses > _FAINT
+        i, j, ahead, back = (part[held[i] & held[j]] for part in (i, j, ahead, back))
         flows = (masses[i] * ahead + masses[j] * back) / 2
         chain = chain_of(whole.chain, i, j, flows / masses[i], flows / masses[j])
-        return _Balanced(**vars(replace(whole, chain=chain)), logs=np.log(masses))
+        logs = np.log(masses, out=np.full(len(masses), -np.inf), where=held)
+        return _Balanced(**vars(replace(whole, chain=chain)), logs=logs)
 
     @cached_property
     def outskirts(self) -> Outskirts:

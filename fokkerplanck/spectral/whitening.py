@@ -1,0 +1,138 @@
+"""A linear change of coordinates that makes a constant, correlated noise independent.
+
+It leaves variance, entropy and the Dirichlet form alone, and so both constants. It gives the
+chain non-negative rates, and a law that a preconditioner was fitted to becomes round.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fokkerplanck.errors import AccuracyError
+from fokkerplanck.linalg.eigen import unit_root
+from fokkerplanck.linalg.equilibrium import invariant_masses
+from fokkerplanck.problem import SDE, Langevin, Problem
+from fokkerplanck.problem.dynamics import LangevinDynamics
+from fokkerplanck.questions.covering import probes_of
+from fokkerplanck.questions.solver import Solver
+from fokkerplanck.refinement.features import add_features
+from fokkerplanck.refinement.survey import EscapeError, fitted
+from fokkerplanck.results.estimate import Constant
+from fokkerplanck.results.fields import read_points
+from fokkerplanck.spectral.iterated import columns, diffusion_matrix
+from fokkerplanck.spectral.search import Search
+from grids import Array, Box
+
+_ALIGNED = 1e-9  # the angle below which the axes are not turned again
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The coordinates u = `forward` x, in which the noise of `original` is independent."""
+
+    original: Problem
+    forward: Array
+
+    def problem(self) -> Problem:
+        dynamics, forward = self.original.dynamics, self.forward
+        back, spread = np.linalg.inv(forward), np.diag(forward @ _noise(self.original) @ forward.T)
+
+        def moved(name: str, mixing: Array | None = None) -> Callable[..., Array]:
+            def function(*u: Array) -> Array:
+                values = dynamics.coefficients[name](_mixed(back, u), checked=False)
+                return values if mixing is None else _mixed(mixing, values) + 0 * u[0]
+
+            return function
+
+        if not isinstance(dynamics, LangevinDynamics):
+            return self.original.replace(model=SDE(moved("drift", forward), diffusion=spread))
+        model = Langevin(
+            moved("potential"),
+            temperature=dynamics.temperature(0.0),
+            diffusion=spread,
+            force=None if dynamics.has_gibbs_law else moved("force", back.T),
+        )
+        return self.original.replace(model=model)
+
+    def constant(self, question: Callable[..., Constant], tol: float | None) -> Constant:
+        """The answer to `question` in these coordinates, with its witness in the user's."""
+        try:
+            return self._pulled_back(question(self.problem(), tol=tol))
+        except AccuracyError as error:
+            error.best = error.best and self._pulled_back(error.best)
+            raise
+
+    def _pulled_back(self, found: Constant) -> Constant:
+        def find_witness() -> Callable[..., Any]:
+            function, box = getattr(found.witness, "held", found.witness), self.original.box
+            return lambda *x: function(*_mixed(self.forward, read_points(x, box)))
+
+        facts: dict[str, Any] = vars(found) | {"resolution": None, "find_witness": find_witness}
+        return Constant(found, **facts)
+
+
+def _mixed(matrix: Array, parts: Any) -> Array:
+    return np.tensordot(matrix, np.asarray(parts), 1)
+
+
+def _noise(problem: Problem) -> Array:
+    return diffusion_matrix(problem.dynamics, np.zeros((problem.box.dimension, 1)))[..., 0]
+
+
+def frame_for(problem: Problem) -> Frame | None:
+    """None unless the noise is constant, correlated and regular, and walls and kinks allow it."""
+    dynamics, box = problem.dynamics, problem.box
+    if dynamics.diagonal or dynamics.varying or problem.time_dependent:
+        return None
+    if not isinstance(problem.domain, Box) or problem.inside or problem.open_walls:
+        return None
+    noise = _noise(problem)
+    if problem.killing or problem.source or np.linalg.det(noise) <= 1e-13 * np.diag(noise).prod():
+        return None
+    # An axis with a wall or a kink across it stays as it is, and the free ones are sheared.
+    held = np.isfinite(box.bounds).any(axis=1) | _kinked(problem)
+    tied = held[:, None] & held | np.isin(box.names, box.periodic)
+    if (noise - np.diag(np.diag(noise)))[tied].any():
+        return None
+    free, forward = np.ix_(~held, ~held), np.eye(box.dimension)
+    forward[np.ix_(~held, held)] = -noise[np.ix_(~held, held)] / np.diag(noise)[held]
+    root = np.linalg.cholesky((forward @ noise @ forward.T)[free])
+    # Volumes are kept, and with them the user's order of magnitude.
+    forward[~held] = np.linalg.solve(root, forward[~held]) * np.exp(np.log(np.diag(root)).mean())
+    for _ in range(3 * (len(root) > 1)):
+        try:
+            covariance = _covariance(Frame(problem, forward).problem())[free]
+        except (AccuracyError, ValueError):
+            break
+        variances, axes = np.linalg.eigh(covariance)
+        if np.abs(np.triu(covariance, 1)).max() <= _ALIGNED * variances.max():
+            break
+        forward[~held] = axes.T @ forward[~held]
+    return Frame(problem, forward)
+
+
+def _kinked(problem: Problem) -> Array:
+    """For each axis, whether it has breaks, named or found."""
+    named = np.array([bool(problem.breaks.get(name)) for name in problem.box.names])
+    try:
+        spans = Search(Solver(problem, None), 1).spans()
+        add_features(spans, fitted(spans), probes_of(problem, (0.0,)))
+    except (AccuracyError, EscapeError):
+        return named
+    return np.asarray(named | [bool(grading.breaks) for grading in fitted(spans).gradings])
+
+
+def _covariance(problem: Problem) -> Array:
+    """Of the law on coarse cells. Its axes are those along which cells are best laid."""
+    search = Search(Solver(problem, None), 1)
+    grid = search.first_grid
+    generator = search.generator(grid, search.solver.trial_scheme(grid))
+    if generator.reversible:
+        masses = unit_root(generator.log_masses) ** 2
+    else:
+        masses = np.abs(invariant_masses(generator.chain, 1e-3)[0])
+    return np.cov(columns(grid.points), aweights=masses, bias=True)
