@@ -14,7 +14,7 @@ from fokkerplanck.distances.pairs import own_error, support
 from fokkerplanck.refinement.peaks import drop_distances
 from fokkerplanck.results.jumps import cell_means
 from fokkerplanck.results.profile import Profile
-from grids import BASE_LEVEL, Array, Axis, Grading, Grid, Layout, Mesh
+from grids import BASE_LEVEL, Array, Axis, Grading, Grid, Layout
 from grids.overlaps import remap
 
 NATIVE = 16  # the level at which a user's cells are used as they are
@@ -61,9 +61,7 @@ class Measure:
     @classmethod
     def of(cls, profile: Profile) -> Measure:
         """On cells that hold its variance; `InfiniteError` if that is infinite."""
-        profile = profile.survivors()
-        if isinstance(profile.grid, Mesh):
-            profile = _on_lattice(profile)
+        profile = profile.survivors().on_lattice()
         grid = profile.grid
         layout, exact = profile.layout, profile.exact
         if exact and profile.grid.box.bounds != support(profile).bounds:
@@ -155,14 +153,6 @@ class Measure:
             moves = np.minimum(slip * axis.widths / np.maximum(masses, 1e-300), 2 * reach)
             second += float(slip * axis.widths @ moves)
         return 2 * first, math.sqrt(second)
-
-
-def _on_lattice(profile: Profile) -> Profile:
-    """A density on an unstructured mesh, sampled on a lattice of about four points a cell."""
-    box, count = profile.grid.box, max(2 * math.isqrt(profile.grid.size), 64)
-    grid = Grid({name: (*ends, count) for name, ends in zip(box.names, box.bounds, strict=True)})
-    values = cell_means(profile.pdf, grid)
-    return Profile(grid, values / (values * grid.volumes).sum(), grid.box, 1.0, None)
 
 
 def _evened(grading: Grading) -> Grading:

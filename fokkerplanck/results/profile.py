@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from fokkerplanck.refinement.ladder import Refined, Resolution
 from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import clipped
+from fokkerplanck.results.jumps import cell_means
 from fokkerplanck.results.snapshots import Witness
 from grids import Array, Box, CutGrid, GradedAxis, Grid, Layout, Mesh, Region
 from grids.interpolation import (
@@ -223,11 +225,15 @@ class Profile:
         return replace(self, exact=None, error=self.error and self.error + self.blur, blur=0.0)
 
     def on_lattice(self) -> Profile:
-        """The same or, if it is on an unstructured mesh, sampled on a finer lattice."""
-        if not isinstance(self.grid, Mesh):
+        """The same or, if it is on an unstructured mesh, its means on a lattice of finer cells."""
+        if not isinstance(mesh := self.grid, Mesh):
             return self
-        grid = subdivided(self.grid, self.grid, 1e4)
-        values = self.pdf(grid.points)
+        box, count = mesh.box, max(2 * math.isqrt(mesh.size), 64)
+        grid = Grid({x: (*ends, count) for x, ends in zip(box.names, box.bounds, strict=True)})
+        # It jumps at the wall alone: there, each cell counts by its share that is inside.
+        values = interpolate(self.values, mesh, grid.points, weighted=True).clip(0)
+        if box.inside:
+            values *= cell_means(lambda x: 1.0 * (mesh.depth(*x) >= 0), grid)
         values *= self.mass / (values * grid.volumes).sum()
         error = self.error and self.error + variation(values, grid)
         return Profile(grid, values, self.domain, self.mass, error, self.time)

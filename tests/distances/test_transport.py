@@ -183,3 +183,14 @@ def test_kernel_against_its_slow_twin():
     rows[rng.random(rows.shape) < 0.3], rows[0] = -np.inf, -np.inf
     slow = special.logsumexp(rows - (x[:, None, None] - y) ** 2 / 2, axis=2)
     assert soft_maxima(rows, y, x) == pytest.approx(slow, abs=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_mesh_with_walls_between_the_faces_of_any_lattice():
+    """An L of two rectangles, 14 × 5 and 5 × 6."""
+    from fipy import Tri2D
+
+    mesh = Tri2D(nx=14, ny=5) + (Tri2D(nx=5, ny=6) + np.array([[0], [5]]))
+    p, q = (fp.Density(lambda x, y: 1, m) for m in (mesh, mesh + np.array([[3], [4]])))
+    assert p.marginal("x").mean() == pytest.approx([0.7 * 7 + 0.3 * 2.5], abs=3e-3)
+    assert fp.wasserstein(p, q) == pytest.approx(5, rel=1e-4)
