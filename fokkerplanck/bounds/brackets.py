@@ -14,7 +14,7 @@ from fokkerplanck.refinement.ladder import Refined, Rung, refine
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.spectral.criteria import Weight, hardy, lower_weight, upper_weight
 from fokkerplanck.spectral.eigenvalues import rates_of
-from fokkerplanck.spectral.measures import read_measure
+from fokkerplanck.spectral.measures import read_measure, standardised
 from fokkerplanck.spectral.outskirts import Interval, Outskirts
 from fokkerplanck.spectral.symmetric_part import dirichlet_search
 from grids import Grid
@@ -82,6 +82,12 @@ def _criteria(
     tail: Callable[[Outskirts], tuple[Interval, float]],
 ) -> tuple[Estimate, ...]:
     """`tail` gives bounds on a rate, and the c for which the criteria tend to c/rate far out."""
+    if found := standardised(p, support):
+        square, criteria = (
+            found[0].scale ** 2,
+            _criteria(found[0].law, found[1], tol, weights, tail),
+        )
+        return tuple(Estimate(square * c, square * (c.error or 0.0)) for c in criteria)
     measure = read_measure(p, support)
     solver, box = measure.solver(tol), measure.problem.box
     if box.dimension > 1 or box.periodic:

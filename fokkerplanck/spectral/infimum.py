@@ -47,6 +47,14 @@ def clear_of_walls(problem: Problem, x: Array, steps: Array) -> Array:
     return np.asarray(x.clip(lower + _ROOM * steps, upper - _ROOM * steps))
 
 
+def _still_to_fall(drops: Array) -> float:
+    """Beyond the widest view, if the falls from one view to the next go on shrinking as they do."""
+    if len(drops) < 2 or not drops[-1] > 0:
+        return 3 * float(drops[-1:].sum())
+    ratio = min(float(drops[-1] / max(drops[-2], 1e-300)), 0.999)
+    return float(drops[-1]) * max(3, 2 * ratio / (1 - ratio))
+
+
 @dataclass(frozen=True)
 class Infimum:
     """The search.
@@ -78,7 +86,9 @@ class Infimum:
             return BOTTOMLESS
         chosen = np.append(peaks_of(-near.reshape(grid.shape), 0.0)[:6], len(near) + far.argmin())
         points, steps = self._descend(
-            np.hstack([x, places])[:, chosen], np.hstack([cell, widths])[:, chosen]
+            np.hstack([x, places])[:, chosen],
+            np.hstack([cell, widths])[:, chosen],
+            cell.min(axis=1, keepdims=True),
         )
         found = [self._limit(*pair) for pair in zip(points.T, steps.T, strict=True)]
         unseen = self._beyond_overflow(points, steps, np.mean(grid.box.bounds, axis=1)[:, None])
@@ -88,7 +98,7 @@ class Infimum:
             return BOTTOMLESS
         # A minimum that is only roughly known counts if it may well be the lowest.
         rivals = [v - e for v, e in found if e < 1e-3 * (abs(v) + self.scale) or v <= value]
-        error = value - min(rivals, default=value - error) + 3 * drops[-1:].sum()
+        error = value - min(rivals, default=value - error) + _still_to_fall(drops)
         return Estimate(value, error + 1e-10 * (abs(value) + self.scale))
 
     def _views(self, grid: Grid) -> tuple[Array, Array]:
@@ -121,14 +131,14 @@ class Infimum:
         """The values plus their rounding errors, so that noise never passes for a minimum."""
         return np.asarray(np.add(*self._sample(x, steps)))
 
-    def _descend(self, x: Array, spacing: Array) -> tuple[Array, Array]:
+    def _descend(self, x: Array, spacing: Array, finest: Array) -> tuple[Array, Array]:
         """A pattern search from each column of `x`. Its steps shrink until rounding shows."""
         d, rows = len(x), np.arange(x.shape[1])
         reach = 2 if d < 3 else 1
         offsets = itertools.product(range(-reach, reach + 1), repeat=d)
         moves = np.transpose(sorted(offsets, key=lambda move: math.hypot(*move)))
-        steps, least = spacing / _ROOM, spacing * 1e-7
-        for _ in range(60):
+        steps, least = spacing / _ROOM, np.minimum(spacing * 1e-7, finest * 1e-3)
+        for _ in range(60 + 2 * int(np.log2(1e-7 * spacing / least).max())):
             tiled = np.repeat(steps, moves.shape[1], axis=1)
             trials = (x[..., None] + spacing[..., None] * moves[:, None]).reshape(d, -1)
             trials = clear_of_walls(self.problem, trials, tiled)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from fokkerplanck.results.density import Density
 from fokkerplanck.results.estimate import Constant
 from fokkerplanck.results.fields import read_points
 from fokkerplanck.results.laws import Law, is_scipy_law, law_support, read_law
+from fokkerplanck.spectral.ends import clear_of_ends, with_power_tails, within_cliffs
+from fokkerplanck.spectral.standard import Standard, standard_form
 from fokkerplanck.spectral.underflow import past_underflow, without_subnormals
 from fokkerplanck.spectral.whitening import frame_for
 from grids import Array, Box, Grid, real_array
@@ -29,16 +32,18 @@ class Measure:
     """A problem, its Dirichlet form in words, and the relative error its law hands on.
 
     If it is `continued` to where its formula underflows, that serves the cells, but not the
-    probes of the tails.
+    probes of the tails. `probed` is the part of the domain that they need to see.
     """
 
     problem: Problem
     form: str
     inherited: float = 0.0
     continued: Problem | None = None
+    probed: Box | None = None
 
     def solver(self, tol: float | None, resolution: Resolution | None = None) -> Solver:
-        solver = Solver(self.problem, tol, resolution)
+        problem = self.problem.replace(domain=self.probed) if self.probed else self.problem
+        solver = Solver(problem, tol, resolution)
         if self.continued:
             vars(solver).update(generator=Solver(self.continued, tol).generator)
         return solver
@@ -66,10 +71,42 @@ def by_factors(
     constant: Callable[..., Constant], p: Any, support: Any, tol: Any
 ) -> Constant | None:
     """The constant by way of simpler problems, if the law or the noise can be factorised."""
-    if isinstance(p, Problem) and support is None:
-        frame = frame_for(p)
-        return frame.constant(constant, tol) if frame else None
+    if isinstance(p, Problem) and support is None and (frame := frame_for(p)):
+        return _mapped(partial(constant, frame.problem(), tol=tol), frame.of)
+    if found := standardised(p, support):
+        form, ends = found
+        solve = partial(constant, form.law, support=ends, tol=tol)
+        return _mapped(solve, lambda x: [form.of(x)], form.scale**2)
     return _of_product(constant, p, support, tol)
+
+
+def standardised(p: Any, support: Any) -> tuple[Standard, Any] | None:
+    """A law's standard form, if that is the better one to solve, and its support there."""
+    if not (form := standard_form(p)):
+        return None
+    whole = Box(x=law_support(p)[0])
+    ends = np.array(_within(whole, support).bounds[0])
+    # An end of the law's own must stay exactly that.
+    return form, np.where(ends == whole.bounds[0], form.law.support(), form.of(ends))
+
+
+def _mapped(solve: Callable[[], Constant], to: Callable[..., Any], factor: float = 1.0) -> Constant:
+    """`factor` times a constant that is found in the coordinates `to`(*x)."""
+
+    def moved(found: Constant) -> Constant:
+        def find_witness() -> Callable[..., Any]:
+            function = getattr(found.witness, "held", found.witness)
+            return lambda *x: function(*to(*x))
+
+        facts: dict[str, Any] = vars(found) | {"resolution": None, "find_witness": find_witness}
+        facts.update(error=factor * (found.error or 0.0), upper=factor * found.upper)
+        return Constant(factor * found, **facts)
+
+    try:
+        return moved(solve())
+    except AccuracyError as error:
+        error.best = error.best and moved(error.best)
+        raise
 
 
 def _of_product(
@@ -98,9 +135,13 @@ def _gibbs(log_density: LogFunction, domain: Box | Grid, inherited: float = 0.0)
 
 
 def _of_formula(log_density: LogFunction, peak: Sequence[float], box: Box) -> Measure:
+    log_density, probed = clear_of_ends(log_density, peak, box), None
+    if box.dimension == 1 and box.encloses([np.array(peak[0])]):
+        log_density = with_power_tails(log_density, peak[0], box)
+        probed = within_cliffs(log_density, peak[0], box)
     sound = without_subnormals(log_density, peak)
     continued = None if sound is log_density else _gibbs(past_underflow(sound, peak), box).problem
-    return replace(_gibbs(sound, box), continued=continued)
+    return replace(_gibbs(sound, box), continued=continued, probed=probed)
 
 
 def _within(box: Box, support: Any) -> Box:

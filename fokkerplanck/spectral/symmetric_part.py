@@ -70,8 +70,8 @@ class SymmetricPart(Search):
                 "stretched beside the noise."
             )
         masses = invariant_masses(whole.chain, 1e-9, relative=True)[0]
-        # Cells in which π underflows are left out: at any floor, they would be a wide, flat well.
-        held = masses > _FAINT
+        # Cells in which π underflows or is noise are left out: they would make false wells.
+        held = masses > max(_FAINT, -100 * masses.min())
         i, j, ahead, back = (part[held[i] & held[j]] for part in (i, j, ahead, back))
         flows = (masses[i] * ahead + masses[j] * back) / 2
         chain = chain_of(whole.chain, i, j, flows / masses[i], flows / masses[j])

@@ -21,7 +21,6 @@ from fokkerplanck.questions.covering import probes_of
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.refinement.features import add_features
 from fokkerplanck.refinement.survey import EscapeError, fitted
-from fokkerplanck.results.estimate import Constant
 from fokkerplanck.results.fields import read_points
 from fokkerplanck.spectral.iterated import columns, diffusion_matrix
 from fokkerplanck.spectral.search import Search
@@ -58,21 +57,8 @@ class Frame:
         )
         return self.original.replace(model=model)
 
-    def constant(self, question: Callable[..., Constant], tol: float | None) -> Constant:
-        """The answer to `question` in these coordinates, with its witness in the user's."""
-        try:
-            return self._pulled_back(question(self.problem(), tol=tol))
-        except AccuracyError as error:
-            error.best = error.best and self._pulled_back(error.best)
-            raise
-
-    def _pulled_back(self, found: Constant) -> Constant:
-        def find_witness() -> Callable[..., Any]:
-            function, box = getattr(found.witness, "held", found.witness), self.original.box
-            return lambda *x: function(*_mixed(self.forward, read_points(x, box)))
-
-        facts: dict[str, Any] = vars(found) | {"resolution": None, "find_witness": find_witness}
-        return Constant(found, **facts)
+    def of(self, *x: Any) -> Array:
+        return _mixed(self.forward, read_points(x, self.original.box))
 
 
 def _mixed(matrix: Array, parts: Any) -> Array:

@@ -1,0 +1,54 @@
+"""Laws of `scipy.stats` whose formulas fail at an end or in a tail."""
+
+import numpy as np
+import pytest
+from numpy import inf
+from scipy import linalg, special, stats
+
+import fokkerplanck as fp
+
+
+def beta_poincare(a, b):
+    """By Galerkin's method with Jacobi's polynomials, for the law on (0, 1)."""
+    x, weights = special.roots_jacobi(60, b - 1, a - 1)
+    n = np.arange(1, 25)[:, None]
+    values = special.eval_jacobi(n, b - 1, a - 1, x)
+    slopes = (n + a + b - 1) * special.eval_jacobi(n - 1, b, a, x)
+    return linalg.eigh(values * weights @ values.T, slopes * weights @ slopes.T)[0][-1]
+
+
+@pytest.mark.parametrize(("loc", "scale"), [(0, 1), (-1, 1), (-37.3, 0.013), (1e6, 2)])
+@pytest.mark.parametrize(("a", "b"), [(2, 0.5), (0.5, 0.5), (2, 3)])
+def test_a_pole_or_a_zero_away_from_the_origin(a, b, loc, scale):
+    law, truth = stats.beta(a, b, loc, scale), beta_poincare(a, b) * scale**2
+    found = fp.poincare_constant(law)
+    assert abs(found - truth) <= found.error < 1e-6 * truth
+    assert truth in fp.muckenhoupt(law)
+    assert found.witness(loc + scale / 10) * found.witness(loc + scale * 0.95) < 0
+
+
+def test_a_shifted_law_with_a_support():
+    found = fp.log_sobolev_constant(stats.rayleigh(loc=-37.3, scale=0.013), support=(-37.29, inf))
+    assert abs(found - 0.013**2) <= found.error < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("law", "truth"),
+    [(stats.moyal(), 16), (stats.jf_skew_t(8, 4), inf), (stats.ncf(27, 27, 0.42), inf)],
+)
+def test_a_formula_that_fails_in_a_tail(law, truth):
+    found = fp.poincare_constant(law)
+    assert found == truth or abs(found - truth) <= found.error < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("law", "truth"),
+    [(stats.halfcauchy(), -0.25), (stats.levy(3.7, 0.4), -3.125), (stats.kappa3(1), -2)],
+)
+def test_the_curvature_of_a_heavy_tail_beside_a_wall(law, truth):
+    found = fp.curvature(law)
+    assert abs(found - truth) <= found.error < 1e-5
+
+
+def test_a_curvature_that_fades_slowly():
+    assert fp.curvature(stats.weibull_min(1.95)) == 0
