@@ -10,6 +10,7 @@ import numpy as np
 
 from fokkerplanck.bounds.functionals import law_of, mean_by_differences, read_function, variance
 from fokkerplanck.linalg.chain import EPSILON
+from fokkerplanck.problem import Problem
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.results.estimate import Constant, Estimate
 from fokkerplanck.spectral import log_sobolev_constant, poincare_constant
@@ -44,7 +45,9 @@ def brascamp_lieb(p: Any, f: Any, *, tol: float | None = None) -> Estimate:
         return -jacobian(lambda y: drift_vector(dynamics, y, steps), x, steps)
 
     def integrand(x: Array, steps: Array) -> Array:
-        root = inverse_root((4 * hessian(x, steps / 2) - hessian(x, steps)) / 3)
+        # Not quite Richardson's third: where ∇²U vanishes, as for x⁴ at 0, that leaves only noise.
+        fine = hessian(x, steps / 2)
+        root = inverse_root(fine + 0.33 * (fine - hessian(x, steps)))
         slopes = np.einsum("nij,jn->ni", root, jacobian(function, x, steps / 100))
         return np.asarray((slopes**2).sum(axis=1))
 
@@ -115,7 +118,7 @@ def kls_ratio(p: Any, *, tol: float | None = None) -> Estimate:
     law, half = law_of(p, tol), tol and tol / 2
     direction = np.linalg.eigh(law.covariance())[1][:, -1]
     spread = variance(law, lambda *x: np.tensordot(direction, x, 1), tol=half)
-    constant = poincare_constant(law, tol=half)
+    constant = poincare_constant(law if isinstance(p, Problem) else p, tol=half)
     ratio = constant / spread
     if not constant.error or spread.error is None:
         return Estimate(ratio, 0.0 if math.isinf(ratio) else None)

@@ -19,6 +19,7 @@ from fokkerplanck.results.fields import Field, plain, read_points
 from fokkerplanck.spectral.infimum import bulk_of
 from fokkerplanck.spectral.iterated import columns, diffusion_matrix, jacobian
 from fokkerplanck.spectral.measures import read_measure
+from fokkerplanck.spectral.rotation import without_rotation
 from grids import Array, Box, Grid
 
 Function = Callable[[Array], Array]  # of (d, n) points
@@ -30,7 +31,8 @@ def law_of(p: Any, tol: float | None = None) -> Density:
     if isinstance(p, Density):
         return p.normalized()
     # An expectation weighs the law's error unevenly, so the law gets the smaller share.
-    return stationary(read_measure(p, None).problem, tol=tol and tol / 4).normalized()
+    problem = read_measure(p, None).problem
+    return stationary(without_rotation(problem) or problem, tol=tol and tol / 4).normalized()
 
 
 def read_function(f: Any, name: str, box: Box) -> Function:
@@ -86,13 +88,22 @@ def mean_by_differences(
             tilt = np.tanh((x - steps.centre) / (4 * steps.width)).mean(axis=0) / 8
             return np.asarray(integrand(*steps(x, share)) * (0.5 + sign * tilt))
 
-        return mean_of(law, function, tol)
+        try:
+            return mean_of(law, function, tol)
+        except AccuracyError as error:
+            error.best = None  # it is that of one half
+            raise
 
     first, second = half(share, 1), half(share, -1)
     if first.error is None or second.error is None:
         return Estimate(first + second)
     # A third integral, since the cells do not see what a step does beside a kink.
-    found, slip = first + second, 4 * abs(first - half(2 * share, 1))
+    found, doubled = first + second, half(2 * share, 1)
+    slip = 4 * (change := abs(first - doubled))
+    if change > 1e-6 * abs(found) + first.error:
+        # Beside a cusp that error falls slower than the step, so its order must be measured.
+        ratio = min(change / max(abs(doubled - half(4 * share, 1)), 1e-300), 0.99)
+        slip *= max(1.0, ratio / (1 - ratio))
     masses = np.abs(law.cell_masses).ravel()
     x, widths = (columns(parts)[:, masses > 0] for parts in (law.grid.points, law.grid.widths))
     with np.errstate(all="ignore"):
@@ -112,6 +123,24 @@ def mean_by_differences(
             result,
         )
     return result
+
+
+def require_periodic(function: Function, name: str, law: Density) -> None:
+    """No step crosses the seam of a periodic axis, so a jump there must be sought."""
+    x = columns(law.grid.points)[:, law.cell_masses.ravel() > 0]
+    for a in (a for a, axis in enumerate(law.domain.names) if axis in law.domain.periodic):
+        lower, upper = law.domain.bounds[a]
+        near = np.array([1, 1000, -1000, -1]) * 1e-9 * (upper - lower) + np.repeat(
+            [lower, upper], 2
+        )
+        sheet = x[:, x[a] == x[a, 0]]
+        values = [function(np.where(np.arange(len(x))[:, None] == a, u, sheet)) for u in near]
+        jump, across = np.abs(values[0] - values[3]).max(), np.abs(values[1] - values[2]).max()
+        if jump > max(0.9 * across, 1e-4 * np.ptp(function(x)), 1e-12 * np.abs(values).max()):
+            raise ValueError(
+                f"{name} jumps where the periodic axis {law.domain.names[a]} closes: its energy "
+                "is infinite"
+            )
 
 
 def _gamma(p: Any, box: Box, f: Any, g: Any) -> Callable[[Array, Array], Array]:
@@ -175,10 +204,11 @@ def dirichlet_form(p: Any, f: Any, g: Any = None, *, tol: float | None = None) -
     >>> round(dirichlet_form(stats.norm(), np.square), 5)
     4.0
     """
-    gamma = _gamma(
-        p, p.domain if isinstance(p, Density) else read_measure(p, None).problem.box, f, g
-    )
-    return mean_by_differences(law_of(p, tol), gamma, _STEP, tol)
+    box = p.domain if isinstance(p, Density) else read_measure(p, None).problem.box
+    gamma, law = _gamma(p, box, f, g), law_of(p, tol)
+    for name, function in (("f", f), ("g", f if g is None else g)):
+        require_periodic(read_function(function, name, box), name, law)
+    return mean_by_differences(law, gamma, _STEP, tol)
 
 
 def variance(p: Any, f: Any, *, tol: float | None = None) -> Estimate:

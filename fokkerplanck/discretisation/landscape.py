@@ -201,13 +201,16 @@ def _circulations(landscape: Landscape, order: int) -> tuple[Array, Array]:
     return np.concatenate(loops), np.concatenate(sizes)
 
 
-def gradient_of_log_density(dynamics: Dynamics, x: Points, t: float, steps: Points) -> Array:
+def gradient_of_log_density(
+    dynamics: Dynamics, x: Points, t: float, steps: Points, *, checked: bool = True
+) -> Array:
     """D⁻¹(μ − ∇·D), with the components last."""
-    pairs = zip(dynamics.drift(x, t, steps), dynamics.divergence(x, t, steps), strict=True)
+    parts = (term(x, t, steps, checked=checked) for term in (dynamics.drift, dynamics.divergence))
+    pairs, tensor = zip(*parts, strict=True), dynamics.diffusion(x, t, checked=checked)
     velocity = np.stack(np.broadcast_arrays(*(drift - part for drift, part in pairs)), axis=-1)
     if dynamics.diagonal:
-        return np.asarray(velocity / np.moveaxis(dynamics.diffusion(x, t), 0, -1))
-    inverse = np.linalg.inv(np.moveaxis(dynamics.diffusion(x, t), (0, 1), (-2, -1)))
+        return np.asarray(velocity / np.moveaxis(tensor, 0, -1))
+    inverse = np.linalg.inv(np.moveaxis(tensor, (0, 1), (-2, -1)))
     return np.asarray((inverse * velocity[..., None, :]).sum(axis=-1))
 
 

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from fokkerplanck.linalg.chain import EPSILON
-from fokkerplanck.problem import Points
+from fokkerplanck.problem import Points, Problem
 from fokkerplanck.problem.dynamics import Dynamics, LangevinDynamics, derivative
-from grids import Array
+from grids import Array, Box
 
 Function = Callable[[Array], Array]
 
@@ -37,6 +37,16 @@ def diffusion_matrix(dynamics: Dynamics, x: Array) -> Array:
     if dynamics.diagonal:
         values = np.eye(len(x))[..., None] * values
     return np.broadcast_to(values, (len(x), *x.shape))
+
+
+def constant_noise(problem: Problem) -> Array | None:
+    """D, if it is constant and regular, and the problem keeps its mass in a plain `Box`."""
+    if problem.dynamics.varying or problem.time_dependent or not isinstance(problem.domain, Box):
+        return None
+    if problem.inside or problem.open_walls or problem.killing or problem.source:
+        return None
+    noise = diffusion_matrix(problem.dynamics, np.zeros((problem.box.dimension, 1)))[..., 0]
+    return noise if np.linalg.det(noise) > 1e-13 * np.diag(noise).prod() else None
 
 
 def least_curvature(dynamics: Dynamics, x: Array, steps: Array) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fokkerplanck.discretisation.landscape import gradient_of_log_density
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import SDE, Langevin, Problem
 from fokkerplanck.questions.solver import Solver
@@ -205,8 +206,7 @@ def _of_drift(density: Density, box: Box) -> Measure | None:
     """The stationary law of a reversible problem, through ∇log π = D⁻¹(μ − ∇·D)."""
     solver = density.profile.origin.solver
     problem, dynamics = solver.problem, solver.problem.dynamics
-    plain = dynamics.diagonal and not (problem.open_walls or problem.source)
-    if not (plain and density.resolution):
+    if problem.open_walls or problem.source or not density.resolution:
         return None
     coarse = density.resolution.layout.grid(density.resolution.levels[0])
     if not solver.trial_scheme(coarse).reversible:
@@ -219,9 +219,7 @@ def _of_drift(density: Density, box: Box) -> Measure | None:
             + 4 * np.spacing(abs(u))
             for u, axis, (low, high) in zip(x, coarse.axes, problem.box.bounds, strict=True)
         ]
-        drift = dynamics.drift(x, 0.0, steps, checked=False)
-        parts = dynamics.divergence(x, 0.0, steps, checked=False)
-        spread = dynamics.diffusivities(x, 0.0, checked=False)
-        return [(a - b) / c + 0 * x[0] for a, b, c in zip(drift, parts, spread, strict=True)]
+        slopes = gradient_of_log_density(dynamics, x, 0.0, steps, checked=False)
+        return [part + 0 * x[0] for part in np.moveaxis(slopes, -1, 0)]
 
     return Measure(Problem(SDE(score, diffusion=1), box, breaks=problem.breaks), "|∇f|²", 1e-9)

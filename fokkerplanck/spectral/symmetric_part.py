@@ -20,6 +20,7 @@ from fokkerplanck.questions.stationary import explaining_escape
 from fokkerplanck.refinement.survey import Survey
 from fokkerplanck.results.fields import plain, read_points
 from fokkerplanck.spectral.outskirts import Outskirts, circulating_outskirts
+from fokkerplanck.spectral.rotation import without_rotation
 from fokkerplanck.spectral.search import Search
 from grids import Array, Grid, Mesh
 
@@ -87,7 +88,11 @@ def dirichlet_search(solver: Solver) -> Search:
     """The search for the gap of a problem's Dirichlet form."""
     search = Search(solver, 1)
     with explaining_escape():
-        return search if search.reversible else SymmetricPart(solver, 1)
+        if search.reversible:
+            return search
+        if twin := without_rotation(solver.problem):
+            return Search(Solver(twin, solver.tol, solver.resolution), 1)
+        return SymmetricPart(solver, 1)
 
 
 def noiseless_coordinate(solver: Solver) -> Callable[..., Any] | None:

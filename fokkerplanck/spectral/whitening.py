@@ -22,23 +22,25 @@ from fokkerplanck.questions.solver import Solver
 from fokkerplanck.refinement.features import add_features
 from fokkerplanck.refinement.survey import EscapeError, fitted
 from fokkerplanck.results.fields import read_points
-from fokkerplanck.spectral.iterated import columns, diffusion_matrix
+from fokkerplanck.spectral.iterated import columns, constant_noise
+from fokkerplanck.spectral.rotation import without_rotation
 from fokkerplanck.spectral.search import Search
-from grids import Array, Box
+from grids import Array
 
 _ALIGNED = 1e-9  # the angle below which the axes are not turned again
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """The coordinates u = `forward` x, in which the noise of `original` is independent."""
+    """The coordinates u = `forward` x, in which the `noise` of `original` is independent."""
 
     original: Problem
+    noise: Array
     forward: Array
 
     def problem(self) -> Problem:
         dynamics, forward = self.original.dynamics, self.forward
-        back, spread = np.linalg.inv(forward), np.diag(forward @ _noise(self.original) @ forward.T)
+        back, spread = np.linalg.inv(forward), np.diag(forward @ self.noise @ forward.T)
 
         def moved(name: str, mixing: Array | None = None) -> Callable[..., Array]:
             def function(*u: Array) -> Array:
@@ -65,20 +67,12 @@ def _mixed(matrix: Array, parts: Any) -> Array:
     return np.tensordot(matrix, np.asarray(parts), 1)
 
 
-def _noise(problem: Problem) -> Array:
-    return diffusion_matrix(problem.dynamics, np.zeros((problem.box.dimension, 1)))[..., 0]
-
-
 def frame_for(problem: Problem) -> Frame | None:
     """None unless the noise is constant, correlated and regular, and walls and kinks allow it."""
-    dynamics, box = problem.dynamics, problem.box
-    if dynamics.diagonal or dynamics.varying or problem.time_dependent:
+    box, noise = problem.box, constant_noise(problem)
+    if problem.dynamics.diagonal or noise is None:
         return None
-    if not isinstance(problem.domain, Box) or problem.inside or problem.open_walls:
-        return None
-    noise = _noise(problem)
-    if problem.killing or problem.source or np.linalg.det(noise) <= 1e-13 * np.diag(noise).prod():
-        return None
+    problem = without_rotation(problem) or problem
     # An axis with a wall or a kink across it stays as it is, and the free ones are sheared.
     held = np.isfinite(box.bounds).any(axis=1) | _kinked(problem)
     tied = held[:, None] & held | np.isin(box.names, box.periodic)
@@ -91,14 +85,14 @@ def frame_for(problem: Problem) -> Frame | None:
     forward[~held] = np.linalg.solve(root, forward[~held]) * np.exp(np.log(np.diag(root)).mean())
     for _ in range(3 * (len(root) > 1)):
         try:
-            covariance = _covariance(Frame(problem, forward).problem())[free]
+            covariance = _covariance(Frame(problem, noise, forward).problem())[free]
         except (AccuracyError, ValueError):
             break
         variances, axes = np.linalg.eigh(covariance)
         if np.abs(np.triu(covariance, 1)).max() <= _ALIGNED * variances.max():
             break
         forward[~held] = axes.T @ forward[~held]
-    return Frame(problem, forward)
+    return Frame(problem, noise, forward)
 
 
 def _kinked(problem: Problem) -> Array:

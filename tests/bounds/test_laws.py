@@ -52,3 +52,33 @@ def test_the_curvature_of_a_heavy_tail_beside_a_wall(law, truth):
 
 def test_a_curvature_that_fades_slowly():
     assert fp.curvature(stats.weibull_min(1.95)) == 0
+
+
+def test_the_kls_ratio_of_a_product_with_a_continuous_spectrum():
+    found = fp.kls_ratio([stats.expon(), stats.norm(0, 1.5)])
+    assert abs(found - 4 / 2.25) <= found.error < 1e-5
+
+
+def test_the_law_of_a_linear_drift_under_correlated_noise():
+    pull, noise = np.array([[1, 0.5], [0, 2]]), np.array([[1, 0.9], [0.9, 1]])
+    problem = fp.Problem(fp.SDE(lambda *x: -pull @ x, diffusion=noise), fp.Box.space(2))
+    found, truth = fp.brascamp_lieb(problem, lambda x, y: x), 89 / 120
+    assert linalg.solve_continuous_lyapunov(pull, 2 * noise)[0, 0] == pytest.approx(truth)
+    assert abs(found - truth) <= found.error < 1e-5
+
+
+def test_brascamp_lieb_where_the_hessian_vanishes():
+    found = fp.brascamp_lieb(stats.gennorm(4), np.square, tol=1e-3)
+    assert abs(found - 1 / 3) <= found.error
+
+
+def test_the_energy_of_a_cusp():
+    found = fp.dirichlet_form(stats.uniform(-1, 2), lambda x: abs(x) ** 0.7, tol=1e-1)
+    assert abs(found - 0.7**2 / 0.4) <= found.error
+
+
+def test_a_function_that_is_not_periodic_has_no_energy():
+    ring = fp.Problem(fp.SDE(0, diffusion=1), fp.Box(x=(0, 2 * np.pi), periodic="x"))
+    assert fp.dirichlet_form(ring, lambda x: abs(x - np.pi)) == pytest.approx(1, rel=1e-4)
+    with pytest.raises(ValueError, match="periodic axis x closes"):
+        fp.dirichlet_form(ring, lambda x: x)

@@ -1,5 +1,7 @@
 """The constants under correlated noise, against linear images of products, and polynomials."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy import inf, pi
@@ -8,6 +10,7 @@ from scipy import linalg, optimize
 
 import fokkerplanck as fp
 from fokkerplanck import SDE, AccuracyError, Box, Grid, Langevin, Problem
+from fokkerplanck.spectral.rotation import without_rotation
 
 PLANE, SQUARE = Box.space(2), Box(x=(-1, 1), y=(-1, 1))
 TILTED = 2.165870756917889  # C_LSI of `tilted`, by Newton's method on the Euler–Lagrange equation
@@ -183,3 +186,38 @@ def test_noise_that_is_singular_in_turning_directions_is_refused():
     model = SDE(lambda x, y: (-x - y, x - y), noise=lambda x, y: [[np.cos(x)], [np.sin(x)]])
     with pytest.raises(AccuracyError, match="nowhere singular"):
         fp.poincare_constant(Problem(model, SQUARE))
+
+
+def rotating(matrix, speed, extra=0.0):
+    """`tilted` and `bowl` with a rotation that keeps their law, and an `extra` that does not."""
+    matrix = np.array(matrix, float)
+
+    def turn(*x):
+        u, v = np.linalg.solve(matrix, x)
+        slope = np.array([8 * u * (u * u - 1) + 0.5, v])
+        return slope, speed * np.array([slope[1], -slope[0]]) + extra * np.array([v, 0 * u])
+
+    drift = SDE(lambda *x: matrix @ np.subtract(*turn(*x)[::-1]), diffusion=matrix @ matrix.T)
+    plain = image(matrix, [tilted, bowl]).model
+    forced = replace(plain, force=lambda *x: np.linalg.solve(matrix.T, turn(*x)[1]))
+    return Problem(drift, PLANE), Problem(forced, PLANE)
+
+
+@pytest.mark.parametrize("problem", [*rotating(STRONG, 2), *rotating(np.eye(2), 3)])
+def test_a_rotation_that_keeps_the_law_keeps_the_constant(problem):
+    check(fp.log_sobolev_constant(problem), TILTED)
+
+
+@pytest.mark.parametrize("problem", rotating(MILD, 0.3, extra=0.01))
+def test_a_rotation_that_changes_the_law_is_not_taken_out(problem):
+    assert without_rotation(problem) is None
+
+
+def test_a_rotation_whose_speed_varies():
+    def drift(*x):
+        u, v = np.linalg.solve(STRONG, x)
+        speed = 1 / (1 + u * u + v * v / 4)  # constant along the flow, so that the law stays
+        return np.array(STRONG) @ [-u + speed * v / 4, -v / 4 - speed * u]
+
+    model = SDE(drift, diffusion=np.array(STRONG) @ np.transpose(STRONG))
+    check(fp.poincare_constant(Problem(model, PLANE), tol=1e-4), 4, 1e-4)
