@@ -6,6 +6,8 @@ cross the wall is a shorter jump to the wall itself.
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 
 from fokkerplanck.discretisation.fluxes import bernoulli
@@ -25,10 +27,11 @@ def cut_jumps(whole: Jumps, grid: CutGrid, speed: float, diffusivities: Array) -
     unshaded: dict[
         tuple[int, int], Array
     ] = {}  # what is left of the jumps through each wall of the box
+    faces = {} if grid.region.vanish else _open_shares(grid)
     for (a, step), rate in rates.items():
         next_cells = beside(grid, cells, a, step)
         joined = (alive.ravel()[next_cells] & (next_cells >= 0)).reshape(grid.shape)
-        share = 1.0 if grid.region.vanish else grid.face_shares(a, step)
+        share = faces.get((a, step), 1.0)
         jumps.add(jumps.unit(a, step), rate * gain * share * joined)
         if grid.region.vanish:
             last = np.flatnonzero(alive.ravel() & ~joined.ravel())
@@ -52,6 +55,23 @@ def cut_jumps(whole: Jumps, grid: CutGrid, speed: float, diffusivities: Array) -
     if speed:
         jumps.drain("edge", (), gain * _robin(grid, speed, diffusivities))
     return jumps
+
+
+def _open_shares(grid: CutGrid) -> dict[tuple[int, int], Array]:
+    """Of each cell's face in each direction.
+
+    Where the wall passes through a corner, a speck of a cell can be left with no open face, and
+    would hold a slow mode of its own. It is joined to its fullest neighbour.
+    """
+    faces = {direction: grid.face_shares(*direction) for direction in grid.directions}
+    widest = reduce(np.maximum, faces.values())
+    specks = np.flatnonzero(grid.alive & (widest < grid.fractions / 10) & (grid.fractions < 1e-3))
+    around = np.array([beside(grid, specks, *direction) for direction in faces])
+    fullest = np.where(around >= 0, grid.fractions.ravel()[around], -1).argmax(axis=0)
+    for k, (a, step) in enumerate(faces):
+        here, there = specks[fullest == k], around[k, fullest == k]
+        faces[a, step].flat[here] = faces[a, -step].flat[there] = grid.fractions.flat[here]
+    return faces
 
 
 def _way_to_wall(grid: CutGrid, cells: Array, a: int, step: int) -> Array:

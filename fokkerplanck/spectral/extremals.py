@@ -21,6 +21,7 @@ from grids import Array, Grid
 _STARTS = {1: 32, 2: 8, 3: 4}  # along each axis
 _RIVALS = 0.93  # of the best ratio: a maximum above it is followed to finer cells
 _FAITHFUL = 0.85  # the share of the true ratios below which the search is made on finer cells
+_ERRATIC = 0.01
 _MOST_SEARCHED = 20_000  # cells
 # Cells in 3D, by whether the climb can do without a factorisation of each grid.
 _SOLID = {False: {"comfort": 30_000, "limit": 50_000}, True: {"comfort": 100_000, "limit": 600_000}}
@@ -192,6 +193,12 @@ class Hunt:
                 unseen,
             )
 
+        def shared(value: Rung) -> Array:
+            # How cells happen to cut a curved wall moves a little of the error that is removed.
+            removed = np.abs(value.numbers - [summit.ratio for summit in self.summits])
+            erratic = _ERRATIC * removed * bool(search.problem.inside)
+            return np.asarray((CUT_ERROR * cells.leak + 1e-10) * value.numbers + erratic)
+
         solid = len(cells.layout.gradings) > 2
         kinked = any(grading.breaks for grading in cells.layout.gradings)
         return refine(
@@ -203,7 +210,7 @@ class Hunt:
             close=solid,
             powers=(2, 3, 4, 5) if kinked else scheme.powers,
             norm=_Largest(self.floor),
-            shared=lambda value: (CUT_ERROR * cells.leak + 1e-10) * value.numbers,
+            shared=shared,
             levels=self.solver.levels,
         )
 

@@ -40,10 +40,10 @@ def diffusion_matrix(dynamics: Dynamics, x: Array) -> Array:
 
 
 def constant_noise(problem: Problem) -> Array | None:
-    """D, if it is constant and regular, and the problem keeps its mass in a plain `Box`."""
+    """D, if it is constant and regular, and the problem keeps its mass in a `Box`."""
     if problem.dynamics.varying or problem.time_dependent or not isinstance(problem.domain, Box):
         return None
-    if problem.inside or problem.open_walls or problem.killing or problem.source:
+    if problem.open_walls or problem.killing or problem.source:
         return None
     noise = diffusion_matrix(problem.dynamics, np.zeros((problem.box.dimension, 1)))[..., 0]
     return noise if np.linalg.det(noise) > 1e-13 * np.diag(noise).prod() else None

@@ -30,7 +30,7 @@ def without_rotation(problem: Problem) -> Problem | None:
     noise = constant_noise(problem)
     if noise is None or len(noise) == 1 or problem.dynamics.has_gibbs_law:
         return None
-    if np.isfinite(problem.box.bounds).any():
+    if problem.inside or np.isfinite(problem.box.bounds).any():
         return None
     # In these units the noise has ones on its diagonal.
     units = np.sqrt(np.diag(noise))[:, None]
@@ -58,11 +58,16 @@ def _of_drift(problem: Problem, spread: Array, units: Array) -> Problem | None:
     if (search := Search(Solver(problem, None), 1)).reversible:
         return None
     drift = partial(problem.dynamics.coefficients["drift"], checked=False)
-    slopes = (_slopes(lambda y: drift(y) / units, *_samples(search)) * units[..., None]).T
+    x, steps = _samples(search)
+    slopes = (_slopes(lambda y: drift(y) / units, x, steps) * units[..., None]).T
     # With A = (D + J)∇²log π, the matrix A(D − J) is symmetric.
     sizes = np.abs(slopes).max(axis=(1, 2))
     turn = _skew_fit(lambda j: _skew_part(slopes @ j), _skew_part(slopes @ spread), sizes)
     if turn is None:
+        return None
+    # A drift that repels has the same form, with a π that is no law.
+    score = np.linalg.inv(spread + turn) @ (drift(x) / units)
+    if ((score * (x - np.median(x, axis=1, keepdims=True)) / units).sum(axis=0) > 0).mean() > 0.25:
         return None
     undo = units * (spread @ np.linalg.inv(spread + turn)) / units.T
     twin = problem.replace(

@@ -21,11 +21,11 @@ from fokkerplanck.questions.covering import probes_of
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.refinement.features import add_features
 from fokkerplanck.refinement.survey import EscapeError, fitted
-from fokkerplanck.results.fields import read_points
+from fokkerplanck.results.fields import clipped, read_points
 from fokkerplanck.spectral.iterated import columns, constant_noise
 from fokkerplanck.spectral.rotation import without_rotation
 from fokkerplanck.spectral.search import Search
-from grids import Array
+from grids import Array, Box, lattice
 
 _ALIGNED = 1e-9  # the angle below which the axes are not turned again
 
@@ -39,25 +39,48 @@ class Frame:
     forward: Array
 
     def problem(self) -> Problem:
-        dynamics, forward = self.original.dynamics, self.forward
+        original, dynamics, forward = self.original, self.original.dynamics, self.forward
         back, spread = np.linalg.inv(forward), np.diag(forward @ self.noise @ forward.T)
 
         def moved(name: str, mixing: Array | None = None) -> Callable[..., Array]:
             def function(*u: Array) -> Array:
-                values = dynamics.coefficients[name](_mixed(back, u), checked=False)
+                x = _mixed(back, u)
+                # The cells round a curved wall reach beyond the user's box.
+                x = np.array(clipped(list(x), original.box)) if original.inside else x
+                values = dynamics.coefficients[name](x, checked=False)
                 return values if mixing is None else _mixed(mixing, values) + 0 * u[0]
 
             return function
 
+        rest = {"domain": self._region(back), "breaks": None} if original.inside else {}
         if not isinstance(dynamics, LangevinDynamics):
-            return self.original.replace(model=SDE(moved("drift", forward), diffusion=spread))
+            return original.replace(model=SDE(moved("drift", forward), diffusion=spread), **rest)
         model = Langevin(
             moved("potential"),
             temperature=dynamics.temperature(0.0),
             diffusion=spread,
             force=None if dynamics.has_gibbs_law else moved("force", back.T),
         )
-        return self.original.replace(model=model)
+        return original.replace(model=model, **rest)
+
+    def _region(self, back: Array) -> Box:
+        """The image of a curved domain, in which oblique walls of its box count as curved too."""
+        box, inside = self.original.box, self.original.inside
+        assert inside
+        bounds = np.array(box.bounds)
+        corners = _mixed(self.forward, columns(lattice(list(bounds))))
+        nodes = lattice([np.linspace(low, high, 33) for low, high in bounds])
+        oblique = (np.abs(back) > 1e-14 * np.abs(back).max(axis=1, keepdims=True)).sum(axis=1) > 1
+        height = np.nanmax(np.abs(inside(nodes, checked=False)))
+
+        def depth(*u: Array) -> Array:
+            x = _mixed(back, u)
+            shares = (x.T - bounds[:, 0]) / np.ptp(bounds, axis=1)
+            room = 10 * height * np.minimum(shares, 1 - shares).T[oblique].min(axis=0, initial=1)
+            return np.asarray(np.minimum(inside(clipped(list(x), box), checked=False), room))
+
+        ends = zip(corners.min(axis=1), corners.max(axis=1), strict=True)
+        return Box(dict(zip(box.names, ends, strict=True)), inside=depth)
 
     def of(self, *x: Any) -> Array:
         return _mixed(self.forward, read_points(x, self.original.box))
@@ -74,7 +97,12 @@ def frame_for(problem: Problem) -> Frame | None:
         return None
     problem = without_rotation(problem) or problem
     # An axis with a wall or a kink across it stays as it is, and the free ones are sheared.
-    held = np.isfinite(box.bounds).any(axis=1) | _kinked(problem)
+    if not problem.inside:
+        held = np.isfinite(box.bounds).any(axis=1) | _kinked(problem)
+    elif np.isfinite(box.bounds).all() and not box.periodic:
+        held = np.zeros(box.dimension, dtype=bool)
+    else:
+        return None
     tied = held[:, None] & held | np.isin(box.names, box.periodic)
     if (noise - np.diag(np.diag(noise)))[tied].any():
         return None
@@ -83,7 +111,7 @@ def frame_for(problem: Problem) -> Frame | None:
     root = np.linalg.cholesky((forward @ noise @ forward.T)[free])
     # Volumes are kept, and with them the user's order of magnitude.
     forward[~held] = np.linalg.solve(root, forward[~held]) * np.exp(np.log(np.diag(root)).mean())
-    for _ in range(3 * (len(root) > 1)):
+    for _ in range(3 * (len(root) > 1 and not problem.inside)):
         try:
             covariance = _covariance(Frame(problem, noise, forward).problem())[free]
         except (AccuracyError, ValueError):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy import inf, pi
 from numpy.polynomial import legendre
-from scipy import linalg, optimize
+from scipy import linalg, optimize, special
 
 import fokkerplanck as fp
 from fokkerplanck import SDE, AccuracyError, Box, Grid, Langevin, Problem
@@ -174,6 +174,33 @@ def test_a_grid(name):
     problem = Problem(WALLED[name][0], Grid(x=(-1, 1, 40), y=(-1, 1, 40)))
     truth = by_polynomials(slope, steady, 12)[1]
     assert fp.log_sobolev_constant(problem) == pytest.approx(truth, rel=2e-2)
+
+
+def test_a_curved_wall():
+    widths = np.linalg.norm(STRONG, axis=1)
+    ellipse = Box(
+        x=(-widths[0], widths[0]),
+        y=(-widths[1], widths[1]),
+        inside=lambda *x: 1 - (np.linalg.solve(STRONG, x) ** 2).sum(axis=0),
+    )
+    problem = Problem(SDE(0, diffusion=np.array(STRONG) @ np.transpose(STRONG)), ellipse)
+    check(fp.poincare_constant(problem, tol=1e-3), special.jnp_zeros(1, 1)[0] ** -2, 1e-3)
+
+
+def test_a_wall_through_the_corners_of_cells():
+    disc = Box(x=(-1, 1), y=(-1, 1), inside=lambda x, y: 1 - x * x - y * y)
+    model = Langevin(lambda x, y: x * x + y * y, mobility=[[1, 0.5], [0.5, 1]])
+    found = fp.poincare_constant(Problem(model, disc))
+    turned = fp.poincare_constant(Problem(replace(model, mobility=[1.5, 0.5]), disc))
+    assert abs(found - turned) <= found.error + turned.error < 1e-4
+
+
+def test_a_curved_domain_that_fills_its_box():
+    noise, square = [[1, 0.3], [0.3, 1]], Box(x=(-1, 1), y=(-1, 1), inside=lambda x, y: 3 - x * y)
+    problem = Problem(Langevin(slope, mobility=noise), square)
+    poincare, log_sobolev = by_polynomials(slope, lambda x, y: noise, 26)
+    check(fp.poincare_constant(problem), poincare)
+    check(fp.log_sobolev_constant(problem), log_sobolev)
 
 
 def test_a_torus():
