@@ -25,6 +25,7 @@ from fokkerplanck.refinement.survey import EscapeError
 from grids import Array, Box, Layout
 
 _OFFSETS = np.geomspace(1 / FAR, FAR, 640)
+_STEEP_CLIMB = 50.0  # the rise of U from the stillest place to another, at the slope found there
 
 
 def spans_for_run(
@@ -275,7 +276,15 @@ def _resting_places(problem: Problem, box: Box, walls: bool = True) -> Array:
     hints = [np.array(problem.breaks.get(name, ()), float) for name in box.names]
     peaks = find_peaks(bounded(stillness, box), box, hints, second_look=False)
     places = np.zeros((0, box.dimension)) if peaks is None else peaks.places.T
-    places = places[np.abs(places).max(axis=1) < FAR * 1e-6][:12]
+    places = places[np.abs(places).max(axis=1) < FAR * 1e-6]
+    if len(places) > 1 < box.dimension:
+        # Searches also stall all along the floor of a narrow valley, where the drift is not weak.
+        with np.errstate(all="ignore"):
+            spread = dynamics.diffusivities(places.T, 0.0, checked=False).T
+            distances = ((places - places[0]) ** 2 / np.where(spread > 0, spread, 1)).sum(axis=1)
+            climbs = np.sqrt(distances * np.exp(-stillness(list(places.T))))
+        places = places[~(climbs > _STEEP_CLIMB)]
+    places = places[:12]
     if not walls:
         return np.asarray(places)
     base = places[0] if len(places) else np.clip(0.0, *np.transpose(box.bounds))

@@ -19,35 +19,12 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem
 from fokkerplanck.problem.dynamics import derivative
 from fokkerplanck.refinement.spans import Span
-from fokkerplanck.spectral.valleys import RADII, STEP, Spheres, steepness_of
+from fokkerplanck.spectral.limits import ENDLESS, Interval, limit_of
+from fokkerplanck.spectral.spheres import RADII, STEP, Spheres, steepness_of
+from fokkerplanck.spectral.valleys import calmest
 from grids import Array, gauss, lattice
 
-Interval = tuple[float, float]
-ENDLESS: Interval = (math.inf, math.inf)
 _OFFSETS = 2.0 ** np.arange(-6, 70, 1 / 8)  # along a ray, in half widths of the mass
-
-
-def limit_of(values: Array, distances: Array) -> Interval:
-    """Bounds on the limit of positive `values` at geometrically growing `distances`."""
-    stride = min(max((len(values) - 1) // 2, 1), max(len(values) // 5, 16))
-    if len(values) < 3 or not np.isfinite(values[-1]):
-        return (0.0, math.inf) if len(values) < 3 else ENDLESS
-    picked = np.maximum(values[-1 - 2 * stride :: stride], 1e-300)
-    last, (before, rise) = float(picked[-1]), np.diff(np.log(picked))
-    if last <= 1e-300:
-        return 0.0, 0.0
-    if abs(rise) < 1e-9:
-        return last * (1 - 1e-9), last * (1 + 1e-9)
-    ratio = rise / before if before else math.inf
-    steep = abs(rise) > 0.5 * math.log(distances[-1] / distances[-1 - stride])
-    if steep or (ratio > 0.78 and abs(rise) > 1e-3):
-        return ENDLESS if rise > 0 else (0.0, 0.0)
-    if abs(rise) < 1e-6 or ratio < 0:
-        return last * math.exp(-3 * abs(rise)), last * math.exp(3 * abs(rise))
-    if ratio > 0.5:
-        return (last, math.inf) if rise > 0 else (0.0, last)
-    low, high = sorted((last, last * math.exp(2 * rise * ratio / (1 - ratio))))
-    return low * (1 - 1e-9), high * (1 + 1e-9)
 
 
 def slope_of(problem: Problem, x: Array, step: Array) -> tuple[Array, Array]:
@@ -239,16 +216,15 @@ def _corners(problem: Problem, spans: list[Span]) -> Outskirts:
 
 def _valleys(problem: Problem, spans: list[Span], open_axes: list[int]) -> Outskirts:
     spheres = Spheres(problem, spans, open_axes)
-    places, steepness, radii = spheres.calmest()
-    if len(radii) < 4:
-        return Outskirts(places[:, :0], steepness[:0])
-    edge = limit_of(steepness, radii)
-    if edge[1] < math.inf:
-        return Outskirts(places, steepness, edge, (0.0, 0.0))
-    stiffness = (0.0, math.inf)
-    if spheres.metric:
-        stiffness = limit_of(np.diff(2 * np.sqrt(steepness)) / np.diff(radii), radii[1:])
-    return Outskirts(places, steepness, edge, stiffness)
+    way = calmest(spheres)
+    if len(way.radii) < 5:
+        return Outskirts(way.places[:, :0], way.steepness[:0])
+    edge, stiffness = way.edge, (0.0, 0.0)
+    if edge[1] == math.inf:
+        stiffness = way.stiffness if spheres.metric else (0.0, math.inf)
+        # Ripples can make a slope calm in places, without making the mass there any greater.
+        stiffness = stiffness if way.radial or stiffness[0] == math.inf else (0.0, stiffness[1])
+    return Outskirts(way.places, way.steepness, edge, stiffness)
 
 
 def circulating_outskirts(problem: Problem, spans: list[Span]) -> Outskirts:
