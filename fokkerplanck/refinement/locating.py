@@ -42,7 +42,13 @@ def locate(
 
     `rough` gives the log of the one factor to search for kinks, and the kinks of the rest.
     """
-    function = bounded(log_density, box)
+
+    def beside_poles(points: Sequence[Array]) -> Array:
+        """On a line where it is infinite, no width along the other axes can be read."""
+        logs = log_density(points)
+        return np.where(logs == np.inf, -np.inf, logs)
+
+    function = bounded(beside_poles if box.dimension > 1 else log_density, box)
     peaks = peaks_of(function, box, hints)
     spans = spans_round(function, box, peaks, -math.log(accuracy.cut) + 2, every=False)
     for a, span in enumerate(spans):
@@ -133,9 +139,9 @@ def towards_end(spans: list[Span], a: int, side: int, anchor: Array) -> tuple[Ar
     """Three points ever closer to a finite bound, and their distances from it."""
     span = spans[a]
     bound, length = span.bounds[side], abs(span.ends[1 - side] - span.bounds[side])
-    if (gap := abs(anchor[a] - bound)) > 1e3 / FAR:
+    if (scale := max(abs(anchor[a] - bound), abs(bound))) > 1e3 / FAR:
         # A heavy tail makes the span no measure of what is close.
-        length = min(length, 1e3 * max(gap, abs(bound)))
+        length = min(length, 1e3 * scale)
     nearest = max(length * (1e-8 if bound else 1e-14), 4 * float(np.spacing(abs(bound))))
     points = list(anchor[:, None])
     points[a] = bound + (1 - 2 * side) * nearest * np.array([100, 10, 1])
