@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from fokkerplanck.distances.readings import Reading
 from grids import Array
 
 Points = Sequence[Array]
+STEPS_IN_A_CELL = 64  # for slopes, on cells that the library chose
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +132,29 @@ class Variation(Pointwise):
         return np.zeros(sample.logs[0].shape, dtype=bool)
 
 
+class SoftVariation(Variation):
+    """The same with its kink spread over a cell, so that sums converge in powers of the cell size.
+
+    The sign of log(p/q) is smoothed by a Gaussian kernel that has no second moment.
+    """
+
+    def logs(self, sample: Sample) -> Array:
+        from scipy.special import erf
+
+        ratio, squares = np.subtract(*sample.logs), np.zeros(())
+        for a, step in enumerate(sample.steps):
+            ahead, behind = (
+                np.subtract(*replace(sample, points=_moved(sample.points, a, move)).logs)
+                for move in (step, -step)
+            )
+            squares = squares + (0.425 * STEPS_IN_A_CELL * (ahead - behind)) ** 2
+        # Far from the kink a ratio may be noise, and must not be smoothed.
+        z = np.abs(ratio) * (1 + (ratio / 4) ** 4) * np.sqrt(1 / squares + 1 / 16)
+        z = np.fmin(z, 10)
+        sign = erf(z / math.sqrt(2)) + z * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
+        return np.asarray(super().logs(sample) + np.log(sign))
+
+
 class Information(Integrand):
     """p ∇log(p/q)·D∇log(p/q). `diffusion` gives D with shape (d, d, ...) at points."""
 
@@ -181,6 +205,10 @@ def slopes(
         ahead, behind = ([*points[:a], y, *points[a + 1 :]] for y in places)
         parts.append((function(ahead) - function(behind)) / (ahead[a] - behind[a]))
     return np.array(np.broadcast_arrays(*parts))
+
+
+def _moved(points: Points, a: int, step: Array) -> Points:
+    return [*points[:a], points[a] + step, *points[a + 1 :]]
 
 
 def quadratic_form(tensor: Array, vector: Array) -> Array:

@@ -9,7 +9,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fokkerplanck.distances.far.rises import Beyond, Rise
-from fokkerplanck.distances.integrands import ChiSquare, Integrand, Sample
+from fokkerplanck.distances.integrands import (
+    STEPS_IN_A_CELL,
+    ChiSquare,
+    Integrand,
+    Pointwise,
+    Sample,
+    SoftVariation,
+)
+from fokkerplanck.distances.line import along, approach
+from fokkerplanck.distances.measures import marginal
 from fokkerplanck.distances.overlap import (
     InfiniteError,
     common_box,
@@ -24,7 +33,7 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.questions.largest import Largest
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.ladder import Refined, Rung, refine
-from fokkerplanck.refinement.survey import EscapeError
+from fokkerplanck.refinement.survey import EscapeError, mass_beyond
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.jumps import cell_means
 from fokkerplanck.results.profile import Profile
@@ -173,9 +182,9 @@ def _summed(integrand: Integrand, p: Reading, q: Reading, accuracy: Accuracy) ->
         return _Sum(value, 0.0, _inherited(integrand, sample, grid, box))
 
     def on(grid: Grid) -> Sample:
-        sample = Sample(p, q, grid.points, [width / 64 for width in grid.widths])
+        sample = Sample(p, q, grid.points, [width / STEPS_IN_A_CELL for width in grid.widths])
         above, below = sample.logs
-        if kinked or not ((above > -np.inf) & (below == -np.inf) & ~integrand.dark(sample)).any():
+        if bounded or not ((above > -np.inf) & (below == -np.inf) & ~integrand.dark(sample)).any():
             return sample
         # A centre may fall on the very line where q touches zero.
         pairs = zip(grid.points, grid.widths, strict=True)
@@ -200,7 +209,7 @@ def _summed(integrand: Integrand, p: Reading, q: Reading, accuracy: Accuracy) ->
         return _Sum(value, error * (30 if poles else 1) + trace, inherited)
 
     sums: list[float] = []
-    kinked = integrand.without_q < math.inf
+    kinked = bounded = integrand.without_q < math.inf
     first = {1: 32, 2: 11, 3: 6}.get(box.dimension, 4)
     trial = layout.grid(2 * first)
     inherited = _inherited(integrand, on(trial), trial, box)
@@ -208,10 +217,19 @@ def _summed(integrand: Integrand, p: Reading, q: Reading, accuracy: Accuracy) ->
         return _Sum(0.0, 0.0, inherited)
     # Quadrature is far cheaper than a solve, but need not be much sharper than the densities.
     size = max(float(solve(trial).numbers[0]), integrand.floor)
+    singular = any(axis.powers != (None, None) for axis in trial.axes)
+    plain = isinstance(integrand, Pointwise) and p.profile.exact and q.profile.exact
+    if box.dimension == 1 and (kinked or (singular and plain)):
+        return replace(_on_line(integrand, p, q, trial, box, size), inherited=inherited)
+    if kinked and not _jagged(p, q):
+        integrand, kinked = SoftVariation(), False
     aim = max(accuracy.aim / 8, min(inherited / size / 8, 1e-3))
     comfort = 20_000 if _jagged(p, q) else 1_000_000
     cheap = Accuracy(aim, max(aim, accuracy.settle / 2), comfort, 8_000_000)
-    powers = (2,) if kinked or _jagged(p, q) else (2, 4, 6, 8)
+    powers: tuple[int, ...] = (2,) if kinked or _jagged(p, q) else (2, 4, 6, 8)
+    if bounded and not (kinked or any(g.breaks for g in layout.gradings)):
+        # Without walls, the smoothing makes all of the error.
+        powers = powers[all(g.periodic or all(g.quiet) for g in layout.gradings) :]
     try:
         return refine(
             solve, finish, layout, cheap, powers=powers, norm=Largest(integrand.floor), first=first
@@ -222,8 +240,29 @@ def _summed(integrand: Integrand, p: Reading, q: Reading, accuracy: Accuracy) ->
         return error.best
 
 
+def _on_line(
+    integrand: Integrand, p: Reading, q: Reading, grid: Grid, box: Box, size: float
+) -> _Sum:
+    """By adaptive quadrature, where a kink or a pole would spoil the extrapolation of sums."""
+    axis, errors = grid.axes[0], [1e-13 * size]
+
+    def integral(function: Callable[[Sample], Array]) -> float:
+        value, error = along(lambda x: np.exp(function(Sample(p, q, [x], ()))), axis, size)
+        errors.append(error)
+        return value
+
+    value = _with_outside(integrand, Sample(p, q, grid.points, ()), box, integral)
+    for side in (side for side in (0, 1) if axis.powers[side] and integrand.without_q < math.inf):
+        # Unlike poles may yet cross, closer to the wall than coordinates can go.
+        distances = approach(axis, side)[-2:]
+        above, below = Sample(p, q, [axis.edges[-side] + (1 - 2 * side) * distances], ()).logs
+        if np.diff(np.abs(above - below))[0] < -1e-4:
+            errors.append(float(np.exp(above[-1]) * distances[-1] / (1 + (axis.powers[side] or 0))))
+    return _Sum(max(value, 0.0), sum(errors), 0.0)
+
+
 def _total(integrand: Integrand, sample: Sample, grid: Grid, box: Box) -> float:
-    """∫ F over the cells, and what either density adds where the other has no support."""
+    """The divergence as a sum over the cells."""
 
     def integral(function: Callable[[Sample], Array]) -> float:
         p, q = sample.p.profile, sample.q.profile
@@ -240,6 +279,16 @@ def _total(integrand: Integrand, sample: Sample, grid: Grid, box: Box) -> float:
 
         return float((cell_means(values, grid) * grid.volumes).sum())
 
+    return _with_outside(integrand, sample, box, integral)
+
+
+def _with_outside(
+    integrand: Integrand,
+    sample: Sample,
+    box: Box,
+    integral: Callable[[Callable[[Sample], Array]], float],
+) -> float:
+    """∫ F, and what either density adds where the other has no support."""
     total = integral(integrand.logs)
     if total == math.inf:
         raise InfiniteError
@@ -276,6 +325,22 @@ def _inherited(integrand: Integrand, sample: Sample, grid: Grid, box: Box) -> fl
     cut = grid.box.bounds != box.bounds
     leaks = (sample.p.profile.leak + sample.q.profile.leak) * cut
     if integrand.without_q < math.inf:
+        # The search for mass lets a separate trace of it go.
+        error += cut * Accuracy.of(None, grid.dimension).cut / 50
         return error + (leaks if sample.p.leak or sample.q.leak else leaks * min(30 * value, 1))
-    error += leaks * min(30 * math.sqrt(value * integrand.floor / Integrand.floor), 3 + value)
+    gain = min(30 * math.sqrt(value * integrand.floor / Integrand.floor), 3 + value)
+    if sample.p.profile.exact and sample.q.profile.exact:
+        # Functions that nearly agree at the cuts do so beyond them.
+        masses = np.exp(np.maximum(*sample.logs)) * grid.volumes
+        shares, excess = [0.0], terms * (sample.logs[0] > sample.logs[1])
+        for a, side in np.ndindex(grid.dimension, 2):
+            if grid.box.bounds[a][side] != box.bounds[a][side]:
+                shares.append(terms.take(-side, a).sum() / masses.take(-side, a).sum())
+                line = marginal(excess, a)[:: 1 - 2 * side]
+                slow = 3 * mass_beyond(
+                    *line[: 3 * (1 + len(line) // 32)].reshape(3, -1).sum(axis=1)
+                )
+                error += min(slow, line[(line > 0).argmax()] * len(line))
+        gain = float(np.fmin(gain, 10 * np.max(shares)))
+    error += leaks * gain
     return error + in_the_dark(integrand, sample, grid, box, terms)

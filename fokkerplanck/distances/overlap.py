@@ -11,7 +11,7 @@ import numpy as np
 
 from fokkerplanck.distances.integrands import Information, Integrand, Sample
 from fokkerplanck.distances.pairs import support
-from fokkerplanck.distances.readings import Reading
+from fokkerplanck.distances.readings import UNKNOWN, Reading, underflowed
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.locating import SMOOTH_POWER, locate, peaks_of, towards_end
@@ -24,6 +24,7 @@ from grids import BASE_LEVEL, Array, Box, Grid, Layout, Mesh, lattice
 from grids.overlaps import remap
 
 _OUTWARDS = np.geomspace(1.1e-3, 1.1e3, 19)
+_REMOTE = np.outer([-1, 1], np.geomspace(1e3, 1e81, 79))
 
 
 class InfiniteError(Exception):
@@ -47,7 +48,12 @@ def covering(p: Reading, q: Reading) -> Reading:
     # A diffusion reaches all of its domain, however far beyond its cells.
     bare = (np.logaddexp(p_logs, p_doubt) > -np.inf) & (np.maximum(q_logs, q_doubt) == -np.inf)
     if not bare.any():
-        return q
+        if not (p.profile.exact and q.profile.exact and p.grid.dimension == 1):
+            return q
+        # The cells of a slowly converging integral reach much further.
+        far = [p.profile.peak[0] + np.ptp(p.grid.edges[0]) * _REMOTE]
+        lost = underflowed(q.logs(far))[0] & (p.logs(far) > UNKNOWN)
+        return replace(q, underflows=bool(lost.any()))
     index = np.unravel_index(np.where(bare, p_logs.clip(-1e300), -np.inf).argmax(), bare.shape)
     place = np.array([np.broadcast_to(x, bare.shape)[index] for x in sample.points])
     if (bare & ~support(q.profile).encloses(sample.points)).any() or not q.fades_towards(place):
@@ -165,6 +171,8 @@ def _mark_ends(integrand: Integrand, p: Reading, q: Reading, spans: list[Span], 
             power, *own = np.diff([logs, *sample.logs])[:, -1] / np.diff(np.log(distances))[-1]
             if not np.isfinite(power) or max(map(abs, own)) < 0.02:
                 continue
+            if solved and np.max(np.subtract(sample.doubts, sample.logs)) > math.log(0.05):
+                continue  # as where cells do not follow a zero of high order
             if abs(own[0] - own[1]) < 0.05 and solved:
                 power = own[0]
             if power < (-0.97 if solved else -1 + 1e-3):

@@ -50,7 +50,10 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The solution on one pair of grids. `cost` is W², and `error` that of the iteration."""
+    """The solution on one pair of grids. `cost` is W², and `error` that of the iteration.
+
+    For a map, `cost` leaves out the part of the frame.
+    """
 
     cells: Cells
     frame: Frame
@@ -115,6 +118,9 @@ class Planner:
     def __call__(self, level: int) -> Plan:
         pair = [measure.cells(level) for measure in (self.p, self.q)]
         unit, frame = self.unit / level, Frame.of(*pair)
+        if self.power == 2:
+            # However far the frame moves the law, the map is judged against its spread.
+            frame = replace(frame, cost=0.0)
         if self.last is None:
             for k in range(int(math.log2(max(frame.deviations.max() / unit, 1))) + 1, 0, -1):
                 coarse = [_coarsened(cells, 2**k) for cells in pair]

@@ -33,12 +33,16 @@ class Rearrangement:
 
         (source, (shares, edges)), turns = self._halves[0], np.arange(-1, 3)[:, None]
         shares, edges = (shares[:-1] + turns).ravel(), (edges[:-1] + turns * np.ptp(edges)).ravel()
-        best = minimize_scalar(
-            lambda shift: _cost(source, (shares + shift, edges), 1),
-            bounds=(-1, 1),
-            options={"xatol": 1e-12},
-        )
-        return shares + best.x, edges
+        # The search is accurate relative to its answer, and the cost may have a sharp corner.
+        for reach in 1, 1e-7:
+            best = minimize_scalar(
+                lambda shift, table: _cost(source, (table + shift, edges), 1),
+                bounds=(-reach, reach),
+                args=(shares,),
+                options={"xatol": 1e-8 * reach},
+            )
+            shares = shares + best.x
+        return shares, edges
 
     def cost(self) -> float:
         """W₂²."""

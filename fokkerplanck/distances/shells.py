@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from fokkerplanck.distances.far.rises import Beyond
 from fokkerplanck.distances.integrands import Integrand, Sample
 from fokkerplanck.distances.overlap import InfiniteError
 from grids import Array, Box, Grid
@@ -49,7 +50,10 @@ def in_the_dark(integrand: Integrand, sample: Sample, grid: Grid, box: Box, term
     if both < 1e-12 * terms.sum():
         return float(10 * both)
     if sample.p.deep and sample.q.deep and shells[0] < -40 and _grows(depths, terms, shells[0]):
-        raise InfiniteError
+        # A power times a slow exponential grows for a long way too.
+        beyond = Beyond.of(sample.p, sample.q)
+        if not (beyond and beyond.dies_out(integrand)):
+            raise InfiniteError
     return math.inf
 
 

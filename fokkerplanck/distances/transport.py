@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fokkerplanck.distances.affine import bracket
 from fokkerplanck.distances.measures import NATIVE, Measure
 from fokkerplanck.distances.overlap import InfiniteError
 from fokkerplanck.distances.pairs import accepted, circles, own_error, read_pair
@@ -63,6 +64,9 @@ def distance(first: Profile, second: Profile, tol: float | None) -> Estimate:
         spread = spread_of(p, q)
         with np.errstate(all="ignore"):
             square, error = _squared(p, q, tol, aim, FLOOR * spread)
+            short = _error_of_root(square, error) > aim * max(math.sqrt(square), FLOOR * spread)
+            if short and p.layout and q.layout and not first.domain.periodic and len(p.factors) > 1:
+                square, error = min((square, error), bracket(p, q), key=lambda pair: pair[1])
         (a, b), (c, d) = p.doubt(), q.doubt()
         error += (a + c) * math.sqrt(square) + (b + d) ** 2
         rounding = 1e-12 * spread + 1e-15 * max(map(abs, first.peak + second.peak))

@@ -28,6 +28,7 @@ from fokkerplanck.questions.covering import mark_ends
 from fokkerplanck.questions.seeds import Seed
 from fokkerplanck.questions.solver import Solver
 from fokkerplanck.refinement.ladder import first_level
+from fokkerplanck.refinement.peaks import drop_distances, find_peaks
 from fokkerplanck.refinement.spans import Span, joined, spans_like
 from fokkerplanck.refinement.survey import Survey
 from fokkerplanck.results.profile import Profile, Reweighted
@@ -257,8 +258,31 @@ class RunOrigin(Origin):
             return (parent.origin, weights) if same else None  # type: ignore[return-value]
         return (parent, weights) if self.found and isinstance(parent, Origin) else None
 
+    @cached_property
+    def _outliers(self) -> tuple[Array, Array]:
+        """(d, k): the places and widths of bumps of the start that were too light for its cells."""
+        seed, none = self.seed, np.zeros((self.domain.dimension, 0))
+        function = seed and (
+            seed.law.log_density if seed.law else seed.profile and seed.profile.exact
+        )
+        if not (seed and function):
+            return none, none
+        hull = np.array(seed.hull)
+        peaks = find_peaks(function, self.domain, list(hull.mean(axis=1)[:, None]))
+        if peaks is None:
+            return none, none
+        places, inside = peaks.places, peaks.places.clip(hull[:, :1], hull[:, 1:])
+        way = function(list(np.linspace(inside, places, 128, axis=-1)))
+        # A ripple on a falling tail is no bump.
+        apart = way.reshape(-1, 8, 16).max(axis=-1).min(axis=-1) < peaks.heights - 3
+        places = places[:, apart & (peaks.heights > peaks.heights[0] + math.log(FLOOR) / 2)]
+        return places, drop_distances(function, places, 0.5).max(axis=1) if places.size else none
+
     def spans(self) -> list[Span]:
         spans = super().spans()
+        for span, places, widths in zip(spans, *self._outliers, strict=True):
+            if places.size:
+                span.cover((places - 7 * widths).min(), (places + 7 * widths).max(), keep=True)
         if not (self._earlier and self.seed and self.seed.profile and self.seed.profile.layout):
             return spans
         for others in self._earlier[0].spans(), spans_like(self.seed.profile.layout, self.domain):

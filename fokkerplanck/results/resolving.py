@@ -179,7 +179,15 @@ class Resolvable(ABC):
             grid, fields = result.value.grid, result.value.fields
             assert fields is not None
             logs = partial(self._between, fields[0], grid)
-            return Resolved(grid, logs, doubt + float(result.errors[0]))
+            # The error is a mean over the focus. It says nothing of cells at a wall, nor of those
+            # so far from the focus that log p has not settled.
+            assert result.change.fields is not None
+            change = np.abs(result.change.fields[0])
+            apart = change > 0.03 * (fields[0].max() - fields[0]) + 1
+            for a, side in np.ndindex(grid.dimension, 2):
+                if grid.edges[a][-side] == self.domain.bounds[a][side]:
+                    apart[(slice(None),) * a + (-side,)] = True
+            return Resolved(grid, logs, doubt + np.maximum(result.errors[0], change * apart))
 
         spans = self.spans()
         for span, x in zip(spans, places, strict=True):

@@ -198,3 +198,60 @@ def test_behind_a_curved_wall():
     found = fp.chi2(p, fp.stationary(problem, tol=1e-3))
     truth = 2 / (root**2 * (root**2 - 1)) * np.exp(-0.6 * root**2)
     assert abs(found - truth) <= found.error < 1e-2 * truth
+
+
+def assert_within(found, truth, most):
+    assert abs(found - truth) <= found.error < most
+
+
+def test_total_variation_at_a_kink():
+    mean, deviation = 0.01, 1.00001
+    roots = np.roots(
+        [deviation**2 - 1, 2 * mean, -(mean**2) - 2 * deviation**2 * np.log(deviation)]
+    )
+    p, q = stats.norm(2 * mean, 2 * deviation), stats.norm(0, 2)
+    truth = abs(np.diff(p.cdf(2 * roots) - q.cdf(2 * roots))[0])
+    assert_within(fp.total_variation(p, q), truth, 1e-9)
+    crossing = special.gamma(0.6) ** 10 / special.gamma(0.5) ** 10
+    p, q = stats.gamma(0.5), stats.gamma(0.6)
+    truth = p.cdf(crossing) - q.cdf(crossing)
+    assert_within(fp.total_variation(p, q), truth, 1e-8)
+    assert_within(fp.total_variation([p, stats.norm()], [q, stats.norm()]), truth, 1e-5)
+
+
+@pytest.mark.parametrize(("d", "deviation", "most"), [(2, 3, 1e-6), (3, 1.2, 1e-4)])
+def test_total_variation_with_a_kink_on_a_sphere(d, deviation, most):
+    p, q = (stats.multivariate_normal(np.zeros(d), s**2) for s in (deviation, 1))
+    square = 2 * d * np.log(deviation) / (1 - deviation**-2)
+    truth = stats.chi2.cdf(square, d) - stats.chi2.cdf(square / deviation**2, d)
+    assert_within(fp.total_variation(p, q), truth, most)
+
+
+def test_total_variation_allows_for_a_trace_beyond_the_cells():
+    p = fp.Density(lambda x: stats.norm.pdf(x) + 1e-11 * stats.norm.pdf(x - 12), LINE)
+    assert_within(fp.total_variation(p, stats.norm()), 1e-11, 1e-9)
+
+
+@pytest.mark.parametrize(("a", "b", "c", "d"), [(0.5, 0.5, 1, 1), (0.2, 0.3, 0.25, 0.2)])
+def test_poles_at_both_walls(a, b, c, d):
+    beta, psi = special.betaln, special.digamma
+    kl = beta(c, d) - beta(a, b) + (a - c) * psi(a) + (b - d) * psi(b)
+    kl += (c - a + d - b) * psi(a + b)
+    chi2 = np.expm1(beta(2 * a - c, 2 * b - d) + beta(c, d) - 2 * beta(a, b))
+    check(stats.beta(a, b), stats.beta(c, d), [kl, chi2], within=1e-3)
+
+
+def test_a_pole_along_a_wall_of_the_plane():
+    found = fp.kl([stats.gamma(0.7), stats.norm(1, 2)], [stats.expon(), stats.norm(1, 2)])
+    assert_within(found, -0.3 * special.digamma(0.7) - special.gammaln(0.7), 1e-4)
+
+
+@pytest.mark.parametrize(("a", "b"), [(1, 0.5), (3, 5.8), (3, 6.1)])
+def test_power_tails_from_a_wall(a, b):
+    chi2 = (a - b) ** 2 / (b * (2 * a - b)) if 2 * a > b else np.inf
+    check(stats.pareto(a), stats.pareto(b), [np.log(a / b) + b / a - 1, chi2])
+
+
+def test_nearly_equal_laws_in_space():
+    p, q = (stats.multivariate_normal([x, 0, 0]) for x in (1e-3, 0))
+    assert_within(fp.kl(p, q), 5e-7, 1e-10)

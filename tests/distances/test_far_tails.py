@@ -130,3 +130,47 @@ def test_the_warm_start_sees_the_trace():
     assert abs(found - np.exp(mean**2 / (1 - variance) / 2) / variance**0.5) <= found.error < 1e-6
     assert warmth(1e-30, 0, 1.5) == np.inf
     assert warmth(1e-30, 12, 0.5) is None  # it is 4e32
+
+
+def test_a_far_bump_of_the_start_drifts_into_the_tail():
+    p, parts = (
+        fp.evolve(HARMONIC, density(mixture(1e-20, 25, 0.1)), [1])[0],
+        mixture(1e-20, 25, 0.1, 1),
+    )
+    assert p.logpdf(9) == pytest.approx(np.log(density(parts)(9)), abs=1e-4)
+    found = p.expect(lambda x: x > 9)
+    assert abs(found - sum(w * stats.norm.sf(9, m, v**0.5) for w, m, v in parts)) <= found.error
+
+
+def test_two_runs_with_exponential_tails():
+    def logs(x, t):
+        scale, noise = np.exp(-t), np.sqrt(-np.expm1(-2 * t))
+        sides = (-y / scale + NORMAL.logcdf(y / noise - noise / scale) for y in (x, -x))
+        return np.logaddexp(*sides) + (noise / scale) ** 2 / 2 - np.log(2 * scale)
+
+    x = np.linspace(-60, 60, 12001)
+    found = fp.chi2(*fp.evolve(HARMONIC, stats.laplace(), [0.3, 0.6]))
+    assert (
+        abs(found + 1 - np.exp(2 * logs(x, 0.3) - logs(x, 0.6)).sum() / 100) <= found.error < 1e-4
+    )
+
+
+def test_what_lightens_a_tail_is_counted():
+    """Killing, and a stiffness that comes and goes, leave a wide start narrow."""
+    killed = fp.Problem(fp.SDE(0, diffusion=1), LINE, killing=np.square)
+    pulsed = fp.Langevin(lambda x, t: (1 + 4 * np.sin(20 * np.pi * t) ** 2) * x**2 / 2)
+    for problem in killed, fp.Problem(pulsed, LINE):
+        p = fp.evolve(problem, stats.norm(0, 4), [0.6])[0].normalized()
+        variance = p.covariance().item()
+        assert fp.chi2(p, NORMAL) == pytest.approx(
+            (variance * (2 - variance)) ** -0.5 - 1, rel=1e-3
+        )
+
+
+def test_a_zero_of_high_order_is_not_taken_for_a_pole():
+    problem = fp.Problem(fp.SDE(lambda x: 8 - x, diffusion=lambda x: x), fp.Box(x=(0, np.inf)))
+    try:
+        found = fp.chi2(fp.stationary(problem), stats.gamma(8, scale=0.55))
+    except fp.AccuracyError:
+        return
+    assert abs(found + 1 - (0.55**2 / 0.1) ** 8) <= found.error

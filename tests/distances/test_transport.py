@@ -194,3 +194,31 @@ def test_a_mesh_with_walls_between_the_faces_of_any_lattice():
     p, q = (fp.Density(lambda x, y: 1, m) for m in (mesh, mesh + np.array([[3], [4]])))
     assert p.marginal("x").mean() == pytest.approx([0.7 * 7 + 0.3 * 2.5], abs=3e-3)
     assert fp.wasserstein(p, q) == pytest.approx(5, rel=1e-4)
+
+
+def test_power_tails_from_a_wall():
+    found = fp.wasserstein(stats.pareto(3), stats.pareto(4))
+    assert abs(found - 0.2**0.5) <= found.error < 1e-6
+
+
+@pytest.mark.parametrize("move", [0.3, 1.3])
+def test_narrow_bumps_across_the_seam_of_a_circle(move):
+    circle = fp.Box(x=(-1, 1), periodic="x")
+    found = fp.wasserstein(*(fp.Density(stats.norm(x, 0.005), circle) for x in (0.8, 0.8 + move)))
+    assert abs(found - min(move, 2 - move)) <= found.error < 1e-6
+
+
+def test_gaussians_that_are_thin_along_one_axis():
+    first, second = np.diag([1, 1e-4]), np.array([[1, 5e-3], [5e-3, 2e-4]])
+    root = linalg.sqrtm(first)
+    truth = np.trace(first + second - 2 * linalg.sqrtm(root @ second @ root)) ** 0.5
+    found = fp.wasserstein(normal([0, 0], first), normal([0, 0], second))
+    assert abs(found - truth) <= found.error < 1e-6
+
+
+def test_a_map_over_a_thousand_widths():
+    target = np.array([[2, 1], [1, 1]])
+    move = fp.transport_map(normal([0, 0], np.eye(2)), normal([1e3, 1e3], target), tol=1e-3)
+    x = np.random.default_rng(0).normal(size=(2, 500))
+    misses = move(*x) - 1e3 - linalg.sqrtm(target) @ x
+    assert np.sqrt((misses**2).sum(axis=0).mean() / 5) <= move.error

@@ -59,8 +59,11 @@ def _envelope(lines: Lines, chart: Chart, level: float, places: Array) -> Array:
             for x in (places, lines.places)
         )
         for radius, depth in zip(radii, depths, strict=True):
-            if (known := np.isfinite(radius + depth)).any():
-                order = radius[known].argsort()
-                found = np.interp(asked, radius[known][order], depth[known][order], np.nan, np.nan)
+            known = np.flatnonzero(np.isfinite(radius + depth))
+            x, y = (values[known[radius[known].argsort()]] for values in (radius, depth))
+            if len(x) > 2:
+                # A line that stops short goes on as it was going.
+                slope = np.fmax((y[-1] - y[-3]) / (x[-1] - x[-3]), 0)
+                found = np.interp(asked, x, y, np.nan) + slope * np.maximum(asked - x[-1], 0)
                 top = np.fmax(top, level - np.sinh(found))
     return top

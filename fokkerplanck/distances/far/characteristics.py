@@ -17,6 +17,7 @@ from grids import Array
 
 _STRIDE = 0.5  # the length of a step, in the time that a path takes to turn
 _FEWEST, _USUAL, _MOST = 3, 6, 160  # steps
+_IN_TIME = 32  # the fewest, if the coefficients change
 
 
 def carried(lines: Lines, problem: Problem, chart: Chart, t0: float, duration: float) -> Lines:
@@ -35,6 +36,10 @@ def carried(lines: Lines, problem: Problem, chart: Chart, t0: float, duration: f
     result, doubts = np.full(state.shape, np.nan), lines.doubts.copy()
     if followed.any():
         knots = np.linspace(t0, t0 + duration, count + 1)
+        if problem.time_dependent:
+            # Uneven, so that no period is in step with them.
+            shares = np.linspace(0, 1, max(count, _IN_TIME) + 1)
+            knots = t0 + duration * (shares + 0.2 * shares * (1 - shares))
         breaks = [t for t in problem.breaks.get("t", ()) if t0 < t < t0 + duration]
         knots = np.union1d(knots, breaks)
         result[:, followed], errors = _integrated(problem, chart, state[:, followed], knots)
@@ -54,8 +59,9 @@ def _integrated(problem: Problem, chart: Chart, state: Array, knots: Array) -> t
         third = _rates(problem, chart, state + h / 2 * second, t + h / 2)
         fourth = _rates(problem, chart, state + h * third, t + (1 - 1e-9) * h)
         state = state + h / 6 * (first + 2 * (second + third) + fourth)
+        bend = np.abs(first + fourth - second - third) * problem.time_dependent
         first = _rates(problem, chart, state, t + (1 - 1e-9) * h)
-        slip = h / 6 * np.abs(fourth - first)
+        slip = h / 6 * (np.abs(fourth - first) + bend)
         errors += slip[-1] + (slip[:d] * np.abs(state[d:-1])).sum(axis=0)
         scales = np.multiply.outer(chart.sizes, np.maximum(chart.radius(state[:d]), 1))
         state[:, ~(slip[:d] < 0.01 * scales).all(axis=0)] = np.nan

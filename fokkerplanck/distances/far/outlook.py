@@ -12,7 +12,7 @@ import numpy as np
 from fokkerplanck.distances.far.characteristics import carried
 from fokkerplanck.distances.far.lines import Chart, Lines, spokes
 from fokkerplanck.distances.far.rays import rays
-from fokkerplanck.distances.readings import UNKNOWN
+from fokkerplanck.distances.readings import underflowed
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.questions.seeds import Seed
 from fokkerplanck.questions.tails import Origin, RunOrigin
@@ -48,10 +48,8 @@ def _of_function(function: LogFunction, profile: Profile) -> Lines | None:
     for chart in charts:
         places = chart.star()
         logs = chart.at(function, places)
-        # The last decades before a function underflows have too few digits for a slope.
-        lost = (logs < UNKNOWN) & (logs == -np.inf).any(axis=1, keepdims=True)
+        lost, fading = underflowed(logs)
         logs[lost | ~np.isfinite(logs)] = np.nan
-        fading = (logs < UNKNOWN / 2) & np.roll(lost, -1, axis=1)
         momenta = -chart.gradient(function, places)
         parts.append(Lines(places, momenta, places, logs, 1e-9 * np.abs(logs), fading))
     return Lines.joined(parts)
@@ -70,6 +68,8 @@ def _solved(profile: Profile, generous: bool) -> Lines | None:
         return None
     origin, weights = behind
     chart, problem = Chart.of(profile), origin.problem
+    if generous and (problem.source or origin.solver.returns):
+        return None  # mass may enter anywhere
     start, duration, parts = None, math.inf, []
     source: Chart | None = chart
     if isinstance(origin, RunOrigin):
@@ -77,6 +77,9 @@ def _solved(profile: Profile, generous: bool) -> Lines | None:
         start = _start(origin.seed) if origin.seed else None
         if origin.seed and (centre := origin.seed.point or (start and start.peak)):
             source = replace(chart, centre=np.array(centre))
+        known = (origin.seed and origin.seed.point) or (start and outlook(start, generous))
+        if generous and not known:
+            return None
         parts = _carried(origin, start, source, chart, generous)
     if source and not problem.time_dependent:
         straight = rays(problem, source, source.star(), duration, generous)

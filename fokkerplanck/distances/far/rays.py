@@ -35,7 +35,7 @@ def rays(problem: Problem, chart: Chart, places: Array, duration: float, generou
     a, b = (move * along).sum(axis=0) / 4 + 1e-200, (move * across).sum(axis=0) / 2
     c = b**2 / (4 * a) if generous else (drift * across).sum(axis=0) / 4 + killing
     steady = 2 * np.sqrt(a) * np.sqrt(c) - b
-    if duration == math.inf and (generous or (len(places) == 1 and not problem.open_walls)):
+    if duration == math.inf and (generous or (len(places) == 1 and not problem.loses_mass)):
         steady = -2 * b  # detailed balance, by which the density may also rise
     costs, rough = (np.cumsum(steady @ weights, axis=-1) for weights in _WEIGHTS)
     doubts = np.cumsum(np.abs(np.diff(costs - rough, prepend=0)), axis=-1)

@@ -13,12 +13,13 @@ from fokkerplanck.distances.far.outlook import outlook
 from fokkerplanck.distances.integrands import Integrand, Sample
 from fokkerplanck.distances.overlap import InfiniteError
 from fokkerplanck.distances.pairs import support
-from fokkerplanck.distances.readings import UNKNOWN, Reading
+from fokkerplanck.distances.readings import Reading, underflowed
 from fokkerplanck.refinement.peaks import LogFunction
 from grids import Array
 
 SLACK = 8.0  # how far a path's cost may be from −log p
 _OVERFLOW = 750.0
+_FIRM = 1e3  # the distance, in widths, beyond which the extent of a start does not count
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,8 @@ class Rise:
 class Beyond:
     """log(p/q) along lines, give or take `doubts`.
 
-    It is `dark` where p exceeds q by far, unseen by the readings.
+    It is `dark` where p exceeds q by far, unseen by the readings. Where it is not `firm`, a
+    solved q may be above its estimate by more than `doubts`.
     """
 
     lines: Lines
@@ -44,6 +46,7 @@ class Beyond:
     doubts: Array
     dark: Array
     fading: Array
+    firm: Array
 
     @classmethod
     def of(cls, p: Reading, q: Reading) -> Beyond | None:
@@ -60,27 +63,23 @@ class Beyond:
         if not q.profile.exact:
             unsure = below < sample.doubts[1] + 1
             top, blur = ceiling(q.profile, np.where(known, lines.places, np.nan))
+            # A deep reading is accurate where its own sum lies, and too low near its cuts.
+            below = np.fmax(below, top) if q.deep else below
             below, doubts = np.where(unsure, top, below), doubts + np.where(unsure, blur, 0)
-        lost = (below == -np.inf) | (q.underflows & (below < UNKNOWN))
+        lost, fading = underflowed(below)
+        lost, fading = lost | (below == -np.inf), fading | lines.fading
         ratios = np.where(lost, np.nan, lines.logs - below - 1e-9 * np.abs(below))
-        fading = lines.fading | (np.roll(lost, -1, axis=1) & (below < UNKNOWN / 2))
         # What comes after a function has underflowed is read from the last steps before.
         unseen = sample.unsure | fading | np.roll(fading, -1, axis=1) | np.roll(fading, -2, axis=1)
-        return cls(lines, chart, ratios, doubts, unseen & (ratios > SLACK), fading)
+        firm = (chart.radius(lines.places) > _FIRM) | bool(q.profile.exact)
+        return cls(lines, chart, ratios, doubts, unseen & (ratios > SLACK), fading, firm)
 
     def rise(self, integrand: Integrand, negligible: float) -> Rise | None:
         """Where the integrand grows in the dark; `InfiniteError` if it never stops."""
         lines = self.lines
-        room = self.chart.log_room(lines.places)
-        reach = (self.chart.lengths(lines.places) / self.chart.sizes[:, None, None]).max(axis=0)
-
-        def parts(lower: Array | float) -> Array:
-            gain = integrand.log_far_gain(self.ratios - lower, reach)
-            return np.asarray(lines.logs - lower + room + gain)
-
-        if self.endless(parts(self.doubts), -1e-3):
+        if self.endless(self._parts(integrand, self.doubts), -1e-3):
             raise InfiniteError
-        scores = parts(0.0)
+        scores = self._parts(integrand, 0.0)
         highest = scores + SLACK + np.minimum(self.doubts, 2 * SLACK)
         counts = self.dark & (highest > math.log(negligible))
         rising = np.diff(scores, prepend=-np.inf) > -0.01
@@ -90,12 +89,27 @@ class Beyond:
             return None
         # The way down from a summit counts with it.
         counts &= np.maximum.accumulate(rising, axis=1) & (scores > scores[rising].max() - 25)
-        size, masses = math.exp(min(highest[rising].max(), 700)), lines.logs + room
+        size = math.exp(min(highest[rising].max(), 700))
+        masses = lines.logs + self.chart.log_room(lines.places)
         depth = -float(masses[counts].min())
         # On every side, since what is left out is judged by its mass, wherever that is.
         counts |= masses > -depth
         places = np.concatenate([lines.places[:, counts], lines.sources[:, counts]], axis=1)
         return Rise(size, np.array(self.chart.box.wrap(list(places))), depth)
+
+    def dies_out(self, integrand: Integrand) -> bool:
+        """Whether the integrand is falling at the end of every line, on all sides."""
+        scores = self._parts(integrand, 0.0)
+        ends = np.diff(scores[:, -8:])
+        ends = ends[np.isfinite(ends)]
+        return bool(ends.size and (ends < 0).all())
+
+    def _parts(self, integrand: Integrand, lower: Array | float) -> Array:
+        """The log of what the region round each place adds to the sum, with log p `lower`."""
+        lines, chart = self.lines, self.chart
+        reach = (chart.lengths(lines.places) / chart.sizes[:, None, None]).max(axis=0)
+        gain = integrand.log_far_gain(self.ratios - lower, reach)
+        return np.asarray(lines.logs - lower + chart.log_room(lines.places) + gain)
 
     def exceeds(self, log_ratio: float) -> bool:
         """Whether p/q is clearly above that somewhere in the dark."""
@@ -107,7 +121,9 @@ class Beyond:
         Where a function underflows first, they must be gaining ever faster, in open space.
         """
         scores = np.where(self.dark & (self.ratios - self.doubts > SLACK), scores, np.nan)
-        if (scores > _OVERFLOW).any() or (np.diff(scores[:, -4:]) > least).all(axis=1).any():
+        if (scores[self.firm] > _OVERFLOW).any() or (np.diff(scores[:, -4:]) > least).all(
+            axis=1
+        ).any():
             return True
         places = self.lines.places
         slopes = np.diff(scores) / np.diff(self.chart.radius(places))
@@ -129,5 +145,4 @@ def _whole(reading: Reading) -> bool:
 
 
 def _underflows(function: LogFunction, chart: Chart) -> bool:
-    logs = chart.at(function, chart.star())
-    return bool(((logs[:, 1:] == -np.inf) & (logs[:, :-1] > 2 * UNKNOWN)).any())
+    return bool(underflowed(chart.at(function, chart.star()))[1].any())
