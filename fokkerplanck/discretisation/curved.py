@@ -15,6 +15,7 @@ from fokkerplanck.discretisation.jumps import Jumps
 from grids import Array, CutGrid
 from grids.regions import beside
 
+_SPECK = 1e-3  # of a cell
 _NEAREST = 0.01  # of a cell: a wall is taken to be at least this far from a centre
 
 
@@ -61,15 +62,17 @@ def _open_shares(grid: CutGrid) -> dict[tuple[int, int], Array]:
     """Of each cell's face in each direction.
 
     Where the wall passes through a corner, a speck of a cell can be left with no open face, and
-    would hold a slow mode of its own. It is joined to its fullest neighbour.
+    would hold a slow mode of its own. It is joined to its most open neighbour.
     """
     faces = {direction: grid.face_shares(*direction) for direction in grid.directions}
     widest = reduce(np.maximum, faces.values())
-    specks = np.flatnonzero(grid.alive & (widest < grid.fractions / 10) & (grid.fractions < 1e-3))
+    specks = np.flatnonzero(grid.alive & (widest < grid.fractions / 10) & (grid.fractions < _SPECK))
     around = np.array([beside(grid, specks, *direction) for direction in faces])
-    fullest = np.where(around >= 0, grid.fractions.ravel()[around], -1).argmax(axis=0)
+    sizes = np.where(around >= 0, widest.ravel()[around], 0)
+    # Two specks that were joined only to each other would be an island.
+    best = np.where(sizes.max(axis=0) >= _SPECK, sizes.argmax(axis=0), -1)
     for k, (a, step) in enumerate(faces):
-        here, there = specks[fullest == k], around[k, fullest == k]
+        here, there = specks[best == k], around[k, best == k]
         faces[a, step].flat[here] = faces[a, -step].flat[there] = grid.fractions.flat[here]
     return faces
 

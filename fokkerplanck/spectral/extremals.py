@@ -21,7 +21,7 @@ from grids import Array, Grid
 _STARTS = {1: 32, 2: 8, 3: 4}  # along each axis
 _RIVALS = 0.93  # of the best ratio: a maximum above it is followed to finer cells
 _FAITHFUL = 0.85  # the share of the true ratios below which the search is made on finer cells
-_ERRATIC = 0.01
+_ERRATIC = 0.03
 _MOST_SEARCHED = 20_000  # cells
 # Cells in 3D, by whether the climb can do without a factorisation of each grid.
 _SOLID = {False: {"comfort": 30_000, "limit": 50_000}, True: {"comfort": 100_000, "limit": 600_000}}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,15 +70,25 @@ class Frame:
         assert inside
         bounds = np.array(box.bounds)
         corners = _mixed(self.forward, columns(lattice(list(bounds))))
-        nodes = lattice([np.linspace(low, high, 33) for low, high in bounds])
+        wall = partial(inside, checked=False)
+        count = round(1e5 ** (1 / len(back)))
+        table = np.nan_to_num(wall(lattice([np.linspace(a, b, count) for a, b in bounds])), nan=0)
+        rims = np.array([[table.take(i, a).max() for i in (0, -1)] for a in range(len(back))])
         oblique = (np.abs(back) > 1e-14 * np.abs(back).max(axis=1, keepdims=True)).sum(axis=1) > 1
-        height = np.nanmax(np.abs(inside(nodes, checked=False)))
+        reached = (rims > 1e-9 * table.max()) & oblique[:, None]
 
         def depth(*u: Array) -> Array:
             x = _mixed(back, u)
-            shares = (x.T - bounds[:, 0]) / np.ptp(bounds, axis=1)
-            room = 10 * height * np.minimum(shares, 1 - shares).T[oblique].min(axis=0, initial=1)
-            return np.asarray(np.minimum(inside(clipped(list(x), box), checked=False), room))
+            held = np.array(clipped(list(x), box))
+            # An odd continuation leaves no kink where the wall only touches the box. The
+            # square keeps it well below 0 further out.
+            level = wall(held)
+            level = np.fmin(level, 2 * level - wall(clipped(list(2 * held - x), box)))
+            level -= 8 * table.max() * (((x - held).T / np.ptp(bounds, axis=1)) ** 2).T.sum(axis=0)
+            for a, side in zip(*np.nonzero(reached), strict=True):
+                share = (x[a] - bounds[a, side]) / (bounds[a, 1 - side] - bounds[a, side])
+                level = np.minimum(level, 10 * table.max() * share)
+            return np.asarray(level)
 
         ends = zip(corners.min(axis=1), corners.max(axis=1), strict=True)
         return Box(dict(zip(box.names, ends, strict=True)), inside=depth)

@@ -176,14 +176,15 @@ def test_a_grid(name):
     assert fp.log_sobolev_constant(problem) == pytest.approx(truth, rel=2e-2)
 
 
-def test_a_curved_wall():
-    widths = np.linalg.norm(STRONG, axis=1)
+@pytest.mark.parametrize("matrix", [STRONG, [[1, 0], [0.9, 0.19**0.5]]])
+def test_a_curved_wall(matrix):
+    widths = np.linalg.norm(matrix, axis=1)
     ellipse = Box(
         x=(-widths[0], widths[0]),
         y=(-widths[1], widths[1]),
-        inside=lambda *x: 1 - (np.linalg.solve(STRONG, x) ** 2).sum(axis=0),
+        inside=lambda *x: 1 - (np.linalg.solve(matrix, x) ** 2).sum(axis=0),
     )
-    problem = Problem(SDE(0, diffusion=np.array(STRONG) @ np.transpose(STRONG)), ellipse)
+    problem = Problem(SDE(0, diffusion=np.array(matrix) @ np.transpose(matrix)), ellipse)
     check(fp.poincare_constant(problem, tol=1e-3), special.jnp_zeros(1, 1)[0] ** -2, 1e-3)
 
 
