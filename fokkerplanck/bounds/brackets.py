@@ -14,8 +14,9 @@ from fokkerplanck.refinement.ladder import Refined, Rung, refine
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.spectral.criteria import Weight, hardy, lower_weight, upper_weight
 from fokkerplanck.spectral.eigenvalues import rates_of
+from fokkerplanck.spectral.limits import Interval
 from fokkerplanck.spectral.measures import read_measure, standardised
-from fokkerplanck.spectral.outskirts import Interval, Outskirts
+from fokkerplanck.spectral.outskirts import Outskirts
 from fokkerplanck.spectral.symmetric_part import dirichlet_search
 from grids import Grid
 
