@@ -153,6 +153,7 @@ QUESTIONS = {
 def documented():
     """For each pair, None if it works, or else words of the refusal."""
     text = (Path(__file__).parents[1] / "docs/support.md").read_text(encoding="utf-8")
+    text = text.split("\n## ")[0]
     head, _, *rows = (line.strip("| ").split(" | ") for line in re.findall(r"^\|.*", text, re.M))
     reasons = dict(re.findall(r'^(\d+)\. "(.*?)"', text, re.M))
     return {
