@@ -15,7 +15,7 @@ from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.features import Probe, add_features
 from fokkerplanck.refinement.ladder import first_level
 from fokkerplanck.refinement.spans import Needs, Span
-from grids import Array, CutGrid, Grid, Layout
+from grids import Array, CutGrid, Grid, Layout, along
 
 _ROUGHNESS = 0.09  # the fourth difference of a Gaussian's cell masses when cells are 0.6σ wide
 _ROUNDS = 40
@@ -151,6 +151,11 @@ def read_leaks(trial: Trial, spans: list[Span]) -> tuple[list[Array], Array]:
 def needed_lengths(masses: Array, grid: Grid, a: int, negligible: float) -> Needs:
     """The cell length that each place needs, from the fourth differences along axis `a`."""
     axis = grid.axes[a]
+    for end, power in zip((0, -1), axis.powers, strict=True):
+        if power is not None and power < -0.6:
+            # The cells are graded for a strong pole already: its masses are no sign of structure.
+            near = (np.abs(axis.centres - axis.edges[end]) / axis.widths.max()).clip(max=1)
+            masses = masses * along(near**-power, a, grid.dimension)
     ghosts = np.arange(-2, axis.size + 2)
     padded = masses.take(ghosts, a + 1, mode="wrap" if axis.periodic else "clip")
     fourth = np.abs(np.diff(padded, 4, axis=a + 1))

@@ -102,5 +102,5 @@ def with_error(value: complex, error: float | None) -> str:
     """The value to about the digits that its error leaves, then the error."""
     if error is None or not math.isfinite(abs(value)):
         return f"{value:.10g}"
-    digits = 2 + math.log10(max(abs(value), 1e-300) / max(error, 1e-300))
+    digits = 2 + math.log10(max(abs(value), 1e-300)) - math.log10(min(max(error, 1e-300), 1e300))
     return f"{value:.{math.ceil(min(max(digits, 1), 15))}g} ± {error:.2g}"

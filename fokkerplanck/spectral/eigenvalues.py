@@ -17,6 +17,7 @@ from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import Field
 from fokkerplanck.results.spectrum import Spectrum
 from fokkerplanck.spectral.circulation import Circulation, circulating_rates
+from fokkerplanck.spectral.corridors import corridor_rates
 from fokkerplanck.spectral.infimum import bulk_of
 from fokkerplanck.spectral.modes import mode_fields
 from fokkerplanck.spectral.rates import Rates, reversible_rates
@@ -205,8 +206,11 @@ def _on_box(search: Search) -> Rates:
             return circulating_rates(search)
         return reversible_rates(search)
     except NearEdgeError:
-        if search.problem.box.dimension == 1 and search.reversible and edge[0] > 0:
-            return threshold_rates(search)
+        if search.reversible and edge[0] > 0:
+            if search.problem.box.dimension == 1:
+                return threshold_rates(search)
+            if edge[1] < np.inf and not search.problem.loses_mass:
+                return corridor_rates(search)
     raise AccuracyError(
         f"the continuous spectrum may begin at {edge[0]:.4g}, and the eigenvalues asked for "
         "cannot be told from it. Ask on a finite Box."

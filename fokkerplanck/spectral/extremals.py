@@ -13,7 +13,7 @@ from fokkerplanck.refinement.survey import Survey, Trial, read_leaks
 from fokkerplanck.results.fields import Field
 from fokkerplanck.spectral.entropy import EntropyRatio, Summit
 from fokkerplanck.spectral.outer_cells import outer_cells
-from fokkerplanck.spectral.outskirts import Ray
+from fokkerplanck.spectral.rays import Ray
 from fokkerplanck.spectral.ridges import require_whole_ridges
 from fokkerplanck.spectral.search import CUT_ERROR, Search, peaks_of, resampled
 from grids import Array, Grid

@@ -9,157 +9,20 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import solve_continuous_lyapunov
 
 from fokkerplanck.errors import AccuracyError
-from fokkerplanck.problem import Problem
-from fokkerplanck.problem.dynamics import derivative
+from fokkerplanck.problem import SDE, Problem
 from fokkerplanck.refinement.spans import Span
 from fokkerplanck.spectral.limits import ENDLESS, Interval, limit_of
-from fokkerplanck.spectral.spheres import RADII, STEP, Spheres, steepness_of
+from fokkerplanck.spectral.rays import Ray, ray_of
+from fokkerplanck.spectral.spheres import RADII, STEP, Spheres, slopes_of, steepness_of
 from fokkerplanck.spectral.valleys import calmest
-from grids import Array, gauss, lattice
-
-_OFFSETS = 2.0 ** np.arange(-6, 70, 1 / 8)  # along a ray, in half widths of the mass
-
-
-def slope_of(problem: Problem, x: Array, step: Array) -> tuple[Array, Array]:
-    """In 1D: dU/dy towards larger x, and D."""
-    dynamics = problem.dynamics
-    with np.errstate(all="ignore"):
-        spread = np.broadcast_to(dynamics.diffusivities([x], 0.0, checked=False)[0], x.shape)
-        drift = dynamics.drift([x], 0.0, [step], checked=False)[0]
-        if dynamics.varying:
-            change = derivative(
-                lambda y: dynamics.diffusivities(y, 0.0, checked=False), [x], 0, step
-            )
-            drift = drift - change[0] / 2
-        return -drift / np.sqrt(spread), spread
-
-
-def steep_lengths(slope: Array, spread: Array) -> Array:
-    """The lengths in x over which U rises by 2."""
-    return np.asarray(2 * np.sqrt(spread) / np.maximum(np.abs(slope), 1e-100))
-
-
-@dataclass(frozen=True, eq=False)
-class Ray:
-    """A line from the mass out to one end of a 1D domain.
-
-    Attributes
-    ----------
-    x, y, level
-        Places, their distance from the first in the metric of the noise, and the rise of U.
-    slope
-        dU/dy, outwards.
-    endless
-        Whether the end is infinitely far away for the process.
-    """
-
-    side: int
-    x: Array
-    y: Array
-    level: Array
-    slope: Array
-    spread: Array
-    killing: Array
-    distances: Array
-    endless: bool
-
-    @cached_property
-    def curvature(self) -> Array:
-        """U''."""
-        return np.asarray(np.gradient(self.slope, self.y))
-
-    @cached_property
-    def steepness(self) -> Array:
-        return np.asarray(self.slope**2 / 4 + self.killing)
-
-    @cached_property
-    def potential(self) -> Array:
-        """W."""
-        return self.steepness - self.curvature / 2
-
-    @cached_property
-    def edge(self) -> Interval:
-        """Where the continuous spectrum begins."""
-        return self._limit(self.steepness) if self.endless else ENDLESS
-
-    @cached_property
-    def stiffness(self) -> Interval:
-        """The limit of U'': the 1/s² of a tail like exp(−y²/2s²)."""
-        if not self.endless:
-            return ENDLESS
-        if self.edge[1] < math.inf:
-            return 0.0, 0.0
-        return self._limit(np.diff(self.slope) / np.diff(self.y))
-
-    def beyond(self, end: float) -> Array:
-        return np.asarray((2 * self.side - 1) * (self.x - end) > 0)
-
-    def _limit(self, values: Array) -> Interval:
-        outer = self.distances[: len(values)] > 0.4
-        return limit_of(values[outer], self.distances[: len(values)][outer])
-
-
-def ray_of(problem: Problem, span: Span, side: int) -> Ray | None:
-    """None if the cells reach that end, or the coefficients cannot be read beyond them."""
-    if span.periodic or not span.is_cut(side):
-        return None
-    sign, bound = 2 * side - 1, span.bounds[side]
-    middle, half = (span.ends[0] + span.ends[1]) / 2, (span.ends[1] - span.ends[0]) / 2
-    if span.remote[side]:
-        distances = _OFFSETS[_OFFSETS > 1]
-        origin, offsets = bound, (middle - bound) / distances
-        offsets = offsets[np.abs(offsets) > 1e-5 * abs(bound)]
-    else:
-        distances = _OFFSETS
-        origin, offsets = middle, sign * half * distances
-        offsets = offsets[np.abs(offsets) * (1 + 2 * STEP) < abs(bound - middle)]
-    # Gauss nodes in the log of the offset follow each place, for the integrals y and U.
-    nodes, weights = gauss(3)
-    growth = math.log(_OFFSETS[1] / _OFFSETS[0]) * (-1 if span.remote[side] else 1)
-    spots = offsets[:, None] * np.exp(growth * np.append(0, nodes))
-    x = origin + spots
-    slope, spread = slope_of(problem, x, STEP * np.abs(spots) + 4 * np.spacing(np.abs(x)))
-    with np.errstate(all="ignore"):
-        lengths = np.abs(spots * growth / np.sqrt(spread))[:, 1:] * weights
-        sound = (np.abs(slope) < 1e100).all(axis=1) & (lengths > 0).all(axis=1)
-        sound &= (lengths < 1e100).all(axis=1)
-    # Just before a formula overflows or underflows, it has lost its digits.
-    size = len(sound) if sound.all() else max(int(sound.argmin()) - 2, 0)
-    y = np.append(0, np.cumsum(lengths[: size - 1].sum(axis=1)))
-    closing = np.diff(y) < 1e-9 * y[1:]
-    size = min(size, int(closing.argmax())) if closing.any() else size
-    if size < 3:
-        return None
-    level = np.append(0, np.cumsum((sign * slope[: size - 1, 1:] * lengths[: size - 1]).sum(1)))
-    killing = np.zeros(size)
-    if problem.killing:
-        killing += np.nan_to_num(problem.killing([x[:size, 0]], checked=False), posinf=1e200)
-    endless = (span.remote[side] or math.isinf(bound)) and not closing.any()
-    columns = x[:size, 0], y[:size], level, sign * slope[:size, 0], spread[:size, 0], killing
-    return Ray(side, *columns, distances[:size], endless)
-
-
-def widen_to_mass(problem: Problem, span: Span, depth: float) -> None:
-    """Beside a pole of π, a fall in the density is no sign that the mass has thinned out."""
-    if not any(power is not None and power < 0 for power in span.powers):
-        return
-    span.measured = span.measured[0][span.measured[1] > 0], span.measured[1][span.measured[1] > 0]
-    for side in (0, 1):
-        for _ in range(4):
-            if (ray := ray_of(problem, span, side)) is None:
-                break
-            masses = np.log(ray.y + ray.y[1]) - ray.level
-            last = int(np.flatnonzero(masses > masses.max() - depth)[-1])
-            if not ray.beyond(span.ends[side])[masses.argmax()]:
-                break
-            span.cover(float(ray.x[last]), float(ray.x[last]))
+from grids import Array, Box, Layout, lattice
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,12 +45,26 @@ class Outskirts:
     stiffness: Interval = ENDLESS
     rays: tuple[Ray, ...] = ()
 
+    def beyond(self, layout: Layout) -> Array:
+        """Which places the cells do not reach."""
+        ends = np.array([(g.lower, g.upper) for g in layout.gradings])
+        return np.asarray(((self.places < ends[:, :1]) | (self.places > ends[:, 1:])).any(axis=0))
+
 
 def outskirts_of(problem: Problem, spans: list[Span]) -> Outskirts:
     d = len(spans)
     if d > 1:
-        open_axes = [a for a, span in enumerate(spans) if math.isinf(np.ptp(span.bounds))]
-        return _valleys(problem, spans, open_axes) if open_axes else _corners(problem, spans)
+        open_axes = _open_axes(spans)
+        found = _valleys(problem, spans, open_axes) if open_axes else _corners(problem, spans)
+        # Where the noise varies, spheres are not round for the process, and miss remote ends.
+        remote = any(any(span.remote) for span in spans)
+        if problem.dynamics.varying and (open_axes or remote):
+            if factors := _factors(problem, spans):
+                edges, bends = zip(*((f.edge, f.stiffness) for f in factors), strict=True)
+                return replace(found, edge=_least(edges), stiffness=_least(bends))
+            if remote:
+                return replace(found, stiffness=(0.0, found.stiffness[1]))
+        return found
     rays = tuple(ray for side in (0, 1) if (ray := ray_of(problem, spans[0], side)))
     if not rays:
         return Outskirts(np.zeros((1, 0)), np.zeros(0))
@@ -196,12 +73,73 @@ def outskirts_of(problem: Problem, spans: list[Span]) -> Outskirts:
         np.where(r.slope * np.r_[r.slope[0], r.slope[:-1]] < 0, r.killing, r.steepness)
         for r in rays
     ]
-    edge, stiffness = (
-        (min(low for low, _ in pairs), min(high for _, high in pairs))
-        for pairs in ([ray.edge for ray in rays], [ray.stiffness for ray in rays])
-    )
+    edge, stiffness = _least([ray.edge for ray in rays]), _least([ray.stiffness for ray in rays])
     places = np.concatenate([ray.x for ray in rays])[None]
     return Outskirts(places, np.concatenate(calm), edge, stiffness, rays)
+
+
+def falls_away(problem: Problem, spans: list[Span]) -> bool:
+    """In two dimensions and up: whether U falls for ever in a wide range of directions."""
+    if len(spans) == 1 or not (open_axes := _open_axes(spans)):
+        return False
+    spheres = Spheres(problem, spans, open_axes)
+    codes, radii = 0.9 * spheres.surface(4), spheres.radii[12::6, None]
+    points = spheres.points(codes, radii)
+    gradient = slopes_of(problem, list(points), spheres.steps(STEP, radii))[0]
+    with np.errstate(all="ignore"):
+        rises = (gradient * (points - spheres.middle[:, None, None]))[open_axes].sum(axis=0)
+    return bool(((rises < 0) & problem.contains(list(points))).all(axis=0).any())
+
+
+def _open_axes(spans: list[Span]) -> list[int]:
+    return [a for a, span in enumerate(spans) if math.isinf(np.ptp(span.bounds))]
+
+
+def _least(intervals: Sequence[Interval]) -> Interval:
+    return min(low for low, _ in intervals), min(high for _, high in intervals)
+
+
+def _factors(problem: Problem, spans: list[Span]) -> list[Outskirts]:
+    """The outskirts of each axis alone, if the axes are independent of each other."""
+    dynamics, middle = problem.dynamics, [np.array(np.mean(span.ends)) for span in spans]
+    if not dynamics.diagonal or problem.inside or problem.killing:
+        return []
+
+    def steps(x: Sequence[Array]) -> list[Array]:
+        reaches = [abs(u - m) + np.ptp(s.ends) for u, m, s in zip(x, middle, spans, strict=True)]
+        rooms = [
+            np.minimum(u - s.bounds[0], s.bounds[1] - u) for u, s in zip(x, spans, strict=True)
+        ]
+        return [STEP * np.minimum(*pair) for pair in zip(reaches, rooms, strict=True)]
+
+    def alone(a: int) -> Problem:
+        def drift(x: Array) -> Array:
+            points = [x if b == a else m + 0 * x for b, m in enumerate(middle)]
+            return np.asarray(dynamics.drift(points, 0.0, steps(points), checked=False)[a] + 0 * x)
+
+        def spread(x: Array) -> Array:
+            points = [x if b == a else m + 0 * x for b, m in enumerate(middle)]
+            return np.asarray(dynamics.diffusivities(points, 0.0, checked=False)[a] + 0 * x)
+
+        return Problem(SDE(drift, diffusion=spread), Box(x=spans[a].bounds))
+
+    found = [outskirts_of(alone(a), [span]) for a, span in enumerate(spans)]
+    lines = []
+    for span, factor in zip(spans, found, strict=True):
+        far = [ray.x[np.abs(ray.level) < 1e4] for ray in factor.rays]
+        inner = np.linspace(span.ends[0], span.ends[1], 9)[1:-1]
+        lines.append(np.concatenate([inner, *(x[:: -len(x) // 6] for x in far if len(x))]))
+    points = lattice(lines)
+    slopes = slopes_of(problem, points, steps(points))[1]
+    with np.errstate(all="ignore"):
+        roots = np.sqrt(dynamics.diffusivities(points, 0.0, checked=False))
+    for a, (slope, root) in enumerate(zip(slopes, roots, strict=True)):
+        for values in (slope, np.broadcast_to(root, slope.shape)):
+            table = np.moveaxis(values, a, 0).reshape(len(lines[a]), -1)
+            sizes = np.abs(table[:, 0]) + np.abs(table[:7, 0]).max()
+            if not (np.ptp(table, axis=1) <= 1e-5 * sizes).all():
+                return []
+    return found
 
 
 def _corners(problem: Problem, spans: list[Span]) -> Outskirts:

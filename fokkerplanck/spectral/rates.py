@@ -130,7 +130,9 @@ def reversible_rates(search: Search) -> Rates:
         return Rates(values, errors, search, search.count, cells, resolution, pair_on)
 
     def shared(value: Rung) -> Array:
-        return (CUT_ERROR * cells.leak + 1e-14) * np.abs(value.numbers)
+        # A curved wall cuts each grid differently, which extrapolation cannot quite remove.
+        removed = value.numbers - clusters.entries(last[0])[0] if cells.layout.region else 0.0
+        return (CUT_ERROR * cells.leak + 1e-14) * np.abs(value.numbers) + 0.03 * np.abs(removed)
 
     return refine(
         solve,

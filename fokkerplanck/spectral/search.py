@@ -20,13 +20,8 @@ from fokkerplanck.questions.solver import Solver
 from fokkerplanck.refinement.spans import Needs, Span, joined, spans_of
 from fokkerplanck.refinement.survey import EscapeError, Survey, Trial
 from fokkerplanck.spectral.outer_cells import mode_of_functions
-from fokkerplanck.spectral.outskirts import (
-    Outskirts,
-    outskirts_of,
-    slope_of,
-    steep_lengths,
-    widen_to_mass,
-)
+from fokkerplanck.spectral.outskirts import Outskirts, falls_away, outskirts_of
+from fokkerplanck.spectral.rays import slope_of, steep_lengths, widen_to_mass
 from fokkerplanck.spectral.ridges import PinchedError, require_whole_ridges
 from grids import Array, Grid, Layout
 from grids.interpolation import resample
@@ -34,10 +29,26 @@ from grids.interpolation import resample
 Pair = tuple[Array, Array]  # modes of functions and of masses, one in each row
 CUT_ERROR = 20.0  # the relative error of a rate for each unit of a mode's weight beyond the cut
 _NEAR_EDGE = 0.77  # of the edge of the continuous spectrum: beyond it modes barely decay
+_NEAR_CORRIDOR = 0.5  # the same on coarser cells, which lower the edge and such a mode with it
 
 
 class NearEdgeError(Exception):
     """A wanted mode is close to the continuous spectrum, or inside it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Balanced(Generator):
+    """A reversible chain whose balancing masses are given."""
+
+    logs: Array
+
+    @property
+    def reversible(self) -> bool:
+        return True
+
+    @property
+    def log_masses(self) -> Array:
+        return self.logs
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +143,8 @@ class Search:
 
     @cached_property
     def outskirts(self) -> Outskirts:
+        if not self.problem.loses_mass and falls_away(self.problem, self.first_spans):
+            raise EscapeError("infinity")
         found = outskirts_of(self.problem, self.first_spans)
         # Mass that thins no faster than 1/y cannot be a tail: the probes have not left a pole.
         swelling = any(ray.endless and ray.slope[-1] * ray.y[-1] < 1 for ray in found.rays)
@@ -216,7 +229,9 @@ class Search:
         if not self.solver.resolution:
             require_whole_ridges(generator)
         self.reference = self.with_spares(generator)
-        if self.top_rate > _NEAR_EDGE * self.outskirts.edge[0]:
+        corridors = grid.dimension > 1 and self.outskirts.edge[1] < math.inf
+        near = _NEAR_EDGE if self.problem.loses_mass or not corridors else _NEAR_CORRIDOR
+        if self.top_rate > near * self.outskirts.edge[0]:
             raise NearEdgeError
         return self.trial(self.reference)
 
@@ -273,9 +288,7 @@ class Search:
         """Cells for the modes, which also cover each far place calm enough to hold one."""
         for _ in range(6):
             found = self.fitted(attempt or self.attempt)
-            places = self.outskirts.places
-            ends = np.array([(g.lower, g.upper) for g in found.layout.gradings])
-            missed = ((places < ends[:, :1]) | (places > ends[:, 1:])).any(axis=0)
+            places, missed = self.outskirts.places, self.outskirts.beyond(found.layout)
             if missed.any():
                 missed &= self.outskirts.steepness < 1.02 * self.top_rate
             if not missed.any():

@@ -72,9 +72,15 @@ class Spheres:
         halves = np.array([np.ptp(span.ends) / 2 for span in spans])
         spread = dynamics.diffusivities(self.middle[:, None], 0.0).ravel()
         self.units = np.sqrt(spread) if spread.all() else halves.copy()
+        self.metric, self.form = not dynamics.varying, np.eye(len(open_axes))
+        if dynamics.varying and dynamics.diagonal and len(open_axes) == d:
+            # Noise that varies only near the mass.
+            far = self.middle[:, None] + halves[:, None] * RADII[-1] * self.surface(4)[:, 0]
+            with np.errstate(all="ignore"):
+                spread = dynamics.diffusivities(np.hstack([far, far / 3]), 0.0, checked=False)
+                self.metric = bool((np.ptp(spread, axis=1) < 1e-6 * spread.min(axis=1)).all())
+            self.units = np.sqrt(spread.mean(axis=1)) if self.metric else self.units
         self.radii = RADII * float((halves / self.units)[open_axes].min())
-        self.metric = not dynamics.varying
-        self.form = np.eye(len(open_axes))
         if self.metric and not dynamics.diagonal:
             tensor = dynamics.diffusion(self.middle[:, None], 0.0)[..., 0]
             tensor = tensor / np.outer(self.units, self.units) + 1e-12 * np.eye(d)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -21,26 +21,11 @@ from fokkerplanck.refinement.survey import Survey
 from fokkerplanck.results.fields import plain, read_points
 from fokkerplanck.spectral.outskirts import Outskirts, circulating_outskirts
 from fokkerplanck.spectral.rotation import without_rotation
-from fokkerplanck.spectral.search import Search
-from grids import Array, Grid, Mesh
+from fokkerplanck.spectral.search import Balanced, Search
+from grids import Grid, Mesh
 
 _FAINT = 1e-280
 _NEEDS = "without reversibility the constants need local jumps with non-negative rates."
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _Balanced(Generator):
-    """A reversible chain whose balancing masses are given."""
-
-    logs: Array
-
-    @property
-    def reversible(self) -> bool:
-        return True
-
-    @property
-    def log_masses(self) -> Array:
-        return self.logs
 
 
 class SymmetricPart(Search):
@@ -77,7 +62,7 @@ class SymmetricPart(Search):
         flows = (masses[i] * ahead + masses[j] * back) / 2
         chain = chain_of(whole.chain, i, j, flows / masses[i], flows / masses[j])
         logs = np.log(masses, out=np.full(len(masses), -np.inf), where=held)
-        return _Balanced(**vars(replace(whole, chain=chain)), logs=logs)
+        return Balanced(**vars(replace(whole, chain=chain)), logs=logs)
 
     @cached_property
     def outskirts(self) -> Outskirts:

@@ -18,8 +18,8 @@ from fokkerplanck.linalg.eigen import tridiagonal_rates
 from fokkerplanck.refinement.ladder import Norm, Refined, Resolution, Rung, refine
 from fokkerplanck.refinement.spans import Span, joined
 from fokkerplanck.refinement.survey import Survey, Trial, read_leaks
-from fokkerplanck.spectral.outskirts import Ray, steep_lengths
 from fokkerplanck.spectral.rates import Rates
+from fokkerplanck.spectral.rays import Ray, steep_lengths
 from fokkerplanck.spectral.search import CUT_ERROR, Pair, Search
 from grids import Array, GradedAxis, Grid
 

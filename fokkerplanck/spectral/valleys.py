@@ -83,9 +83,10 @@ def calmest(spheres: Spheres) -> Way:
     sound[8:] &= ((doubts < 1e-2) & ~(ends & (np.roll(doubts, 1) > 1e-6)))[8:]
     size = int(np.append(sound, False).argmin())
     sure = min(size, 8 + int(np.append(ends[8:], True).argmax()))
-    columns = spheres.points(codes, spheres.radii), steepness, doubts, spheres.radii
+    box, points = spheres.problem.box, spheres.points(codes, spheres.radii)[:, :size]
+    places = np.clip(box.wrap(list(points)), *np.transpose(box.bounds)[..., None])
     radial = not skew[:size][_SCOUTS][-2:].all()
-    return Way(*(column[..., :size] for column in columns), sure, radial)
+    return Way(places, steepness[:size], doubts[:size], spheres.radii[:size], sure, radial)
 
 
 def _descend(spheres: Spheres) -> tuple[Array, Array]:

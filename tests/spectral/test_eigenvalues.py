@@ -207,8 +207,6 @@ def test_the_continuous_spectrum():
         fp.spectrum(laplace, 3)
     # So nearly Gaussian that on any cut round its mass the gap is near 1.
     assert fp.spectral_gap(Problem(Langevin(lambda x: 15 * np.log1p(x**2 / 30)), LINE)) == 0
-    with pytest.raises(AccuracyError, match="continuous"):
-        fp.spectral_gap(Problem(Langevin(lambda x, y: abs(x + y) + (x - y) ** 2), PLANE))
 
 
 def test_the_modes_are_hermite_polynomials():

@@ -108,6 +108,44 @@ def test_the_heaviest_tail_lies_along_a_wall():
     assert found.candidate == "tail"
 
 
+VARYING = {
+    "square root": (lambda x, y: [2 - x, -2 * y], lambda x, y: [x, 1], (0, inf), (-inf, inf), 2),
+    "logistic growth": (
+        lambda x, y: [x * (2 - x), -y],
+        lambda x, y: [x**2, 1],
+        (0, inf),
+        (-inf, inf),
+        inf,
+    ),
+    "two remote ends": (
+        lambda x, y: [2 * x * (1 - x) * (1 - 2 * x), -y],
+        lambda x, y: [(x * (1 - x)) ** 2, 1],
+        (0, 1),
+        (-1, 1),
+        inf,
+    ),
+}
+
+
+@pytest.mark.parametrize(("drift", "spread", "x", "y", "truth"), VARYING.values(), ids=VARYING)
+def test_independent_axes_whose_noise_varies(drift, spread, x, y, truth):
+    """In the metric of the noise the tails along x are Gaussian, or only exponential."""
+    found = fp.log_sobolev_constant(Problem(SDE(drift, diffusion=spread), Box(x=x, y=y)))
+    assert found == truth or abs(found - truth) <= found.error < 1e-6
+
+
+def test_a_mobility_that_varies_only_near_the_mass():
+    """It is at least 1, so the constant is at most the Gaussian's, which the tail attains."""
+    model = Langevin(lambda x, y: x**2 / 2 + y**2, mobility=lambda x, y: 1 + 1 / (1 + x**2 + y**2))
+    found = fp.log_sobolev_constant(Problem(model, PLANE))
+    assert abs(found - 1) <= found.error < 1e-5
+
+
+def test_a_drift_that_holds_nothing_in():
+    with pytest.raises(ValueError, match="no stationary"):
+        fp.poincare_constant(Problem(SDE(lambda x, y: [x, y], diffusion=1), PLANE))
+
+
 def test_ripples_that_do_not_fade_are_refused():
     with pytest.raises(AccuracyError, match="do not settle"):
         fp.log_sobolev_constant(
