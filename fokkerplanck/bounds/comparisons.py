@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fokkerplanck.bounds.functionals import law_of, mean_by_differences, read_function, variance
+from fokkerplanck.errors import AccuracyError
 from fokkerplanck.linalg.chain import EPSILON
 from fokkerplanck.problem import Problem
 from fokkerplanck.questions.solver import Solver
@@ -19,6 +20,8 @@ from fokkerplanck.spectral.infimum import Infimum, bulk_of, samples_of
 from fokkerplanck.spectral.iterated import drift_vector, inverse_root, jacobian
 from fokkerplanck.spectral.measures import read_measure
 from grids import Array
+
+_VAGUE = 0.05  # the error in the range of a perturbation beyond which it may well be infinite
 
 
 def brascamp_lieb(p: Any, f: Any, *, tol: float | None = None) -> Estimate:
@@ -99,7 +102,13 @@ def holley_stroock(
     if -(low + high) > 700 or math.isinf(base):
         return Estimate(math.inf, 0.0)
     value, doubt = base * math.exp(-(low + high)), (low.error or 0.0) + (high.error or 0.0)
-    error = None if base.error is None else value * math.expm1(doubt + base.error / base)
+    error = None if base.error is None else value * math.expm1(min(doubt + base.error / base, 700))
+    if doubt > _VAGUE:
+        raise AccuracyError(
+            f"the range of the perturbation is known only to within {doubt:.2g}, and may be "
+            "unbounded: it goes on changing as far out as the search reaches.",
+            Estimate(value, error),
+        )
     return Estimate(value, error)
 
 

@@ -55,6 +55,26 @@ def _still_to_fall(drops: Array) -> float:
     return float(drops[-1]) * max(3, 2 * ratio / (1 - ratio))
 
 
+@np.errstate(all="ignore")
+def _at_infinity(lows: Array) -> tuple[float, float] | None:
+    """The limit of the last views and its error, if they fall regularly.
+
+    With r the ratio of successive falls, 1/(1 − r) is constant for a power of x. For falls like
+    k⁻ᵖ in the k-th view, as of a logarithm, it gains 1/p a view, and the sum is finite if p > 1.
+    """
+    falls = -np.diff(lows[-8:])
+    ratios = falls[1:] / falls[:-1]
+    if len(falls) < 7 or not ((falls > 0).all() and (ratios < 1 - 1e-4).all()):
+        return None
+    gains = np.diff(1 / (1 - ratios))
+    if np.ptp(gains) > 0.1:
+        return None
+    if gains.min() > 0.99:
+        return -math.inf, 0.0
+    limits = lows[-5:] - falls[2:] * (ratios[1:] / (1 - ratios[1:]) + gains) / (1 - gains)
+    return (float(limits[-1]), 5 * float(np.ptp(limits))) if gains.max() < 0.9 else None
+
+
 @dataclass(frozen=True)
 class Infimum:
     """The search.
@@ -79,10 +99,14 @@ class Infimum:
             return BOTTOMLESS
         places, widths = self._views(grid)
         far = self._bound(places, widths / _ROOM)
-        lows = far.reshape(len(_ZOOMS), -1).min(axis=1)
-        lows = np.minimum.accumulate(np.append(near.min(), lows[np.isfinite(lows)]))
+        views = far.reshape(len(_ZOOMS), -1).min(axis=1)
+        lows = np.minimum.accumulate(np.append(near.min(), views[np.isfinite(views)]))
         drops = -np.diff(lows) * np.isinf(self.problem.box.bounds).any()
-        if ((drops > np.abs(lows[:-1]) / 5) & (lows[1:] < 0)).sum() > 3:
+        limit = _at_infinity(lows) if drops.any() and np.isfinite(views).all() else None
+        # A steep fall may come to an end, though not merely because rounding hides the rest.
+        levels_off = limit or np.ptp([*views[-2:], lows[-1]]) < 1e-6 * abs(lows[-1])
+        steep = ((drops > np.abs(lows[:-1]) / 5) & (lows[1:] < 0)).sum() > 3
+        if (steep and not levels_off) or (limit and limit[0] == -math.inf):
             return BOTTOMLESS
         chosen = np.append(peaks_of(-near.reshape(grid.shape), 0.0)[:6], len(near) + far.argmin())
         points, steps = self._descend(
@@ -98,7 +122,10 @@ class Infimum:
             return BOTTOMLESS
         # A minimum that is only roughly known counts if it may well be the lowest.
         rivals = [v - e for v, e in found if e < 1e-3 * (abs(v) + self.scale) or v <= value]
-        error = value - min(rivals, default=value - error) + _still_to_fall(drops)
+        if limit and limit[0] < value:
+            value, error = limit
+        else:
+            error = value - min(rivals, default=value - error) + _still_to_fall(drops)
         return Estimate(value, error + 1e-10 * (abs(value) + self.scale))
 
     def _views(self, grid: Grid) -> tuple[Array, Array]:

@@ -61,6 +61,9 @@ FUNCTIONALS = {
     "ripples": (fp.holley_stroock, SPIRAL, [lambda x, y: np.sin(x) * np.cos(3 * y)], exp(2)),
     "at the walls": (fp.holley_stroock, stats.uniform(), [np.square], exp(1) / pi**2),
     "unbounded": (fp.holley_stroock, stats.norm(), [lambda x: np.log1p(x * x)], inf),
+    "slow to level": (fp.holley_stroock, stats.norm(), [lambda x: (1 + x * x) ** -0.02], exp(1)),
+    "late to level": (fp.holley_stroock, stats.norm(), [lambda x: np.tanh(x / 1e6)], exp(2)),
+    "slow to grow": (fp.holley_stroock, stats.norm(), [lambda x: np.log(np.log(3 + x * x))], inf),
     "KLS uniform": (fp.kls_ratio, stats.uniform(), [], 12 / pi**2),
     "KLS gamma": (fp.kls_ratio, LAGUERRE, [], 16 / 9),
     "KLS product": (fp.kls_ratio, [stats.uniform(), stats.norm(0, 0.3)], [], 1 / (0.3 * pi) ** 2),
@@ -132,6 +135,13 @@ def test_brackets_of_deep_wells_of_a_varying_diffusion_and_on_a_grid():
         (lambda: fp.brascamp_lieb(stats.t(5), np.sin), ValueError, "log-concave"),
         (lambda: fp.brascamp_lieb(stats.uniform(), np.sin), ValueError, "strictly"),
         (lambda: fp.holley_stroock(stats.norm(), np.sin, constant="PI"), TypeError, "constant"),
+        (
+            lambda: fp.holley_stroock(
+                stats.norm(), lambda x: np.sin(x) * np.log(np.log(3 + x * x))
+            ),
+            fp.AccuracyError,
+            "unbounded",
+        ),
         (lambda: fp.muckenhoupt(SPIRAL), ValueError, "interval"),
     ],
 )

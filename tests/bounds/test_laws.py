@@ -82,3 +82,9 @@ def test_a_function_that_is_not_periodic_has_no_energy():
     assert fp.dirichlet_form(ring, lambda x: abs(x - np.pi)) == pytest.approx(1, rel=1e-4)
     with pytest.raises(ValueError, match="periodic axis x closes"):
         fp.dirichlet_form(ring, lambda x: x)
+
+
+def test_the_variance_of_a_shifted_power_law():
+    law = stats.pareto(2.62, 3.7, 0.4)
+    found = fp.variance(law, lambda x: x)
+    assert abs(found - law.var()) <= found.error < 1e-6
