@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fokkerplanck.distances.far.rises import Beyond, Rise
+from fokkerplanck.distances.far.rises import Beyond
 from fokkerplanck.distances.integrands import (
     STEPS_IN_A_CELL,
     ChiSquare,
@@ -33,16 +33,18 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.questions.largest import Largest
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.ladder import Refined, Rung, refine
+from fokkerplanck.refinement.peaks import LogFunction
 from fokkerplanck.refinement.survey import EscapeError, mass_beyond
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.jumps import cell_means
+from fokkerplanck.results.lines import Chart
+from fokkerplanck.results.outlook import HOPELESS, Rise, left_out
 from fokkerplanck.results.profile import Profile
 from fokkerplanck.results.resolving import Focus, Resolved, resolved
 from grids import Array, Box, Grid, Mesh
 
 _ROUGH = "the densities are too rough, or have too much error. Compute them with a smaller tol"
 _RISES = "its integrand dies away and then rises again, in tails too far out to be solved for"
-_HOPELESS = 600.0  # a fall of log p that no solution follows
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ def _readings(
     rise = unseen()
     yield first, second, rise.size if rise else 0.0
     finer, depth, distant = tol and tol / 8, DEEPEST, np.zeros((p.grid.dimension, 0))
-    if rise and rise.depth < _HOPELESS:
+    if rise and rise.depth < HOPELESS:
         depth, distant = max(depth, rise.depth + 30), rise.places
     if not second.deep:
         # p²/q may lie far beyond the mass of either, and where is not yet known.
@@ -330,7 +332,7 @@ def _inherited(integrand: Integrand, sample: Sample, grid: Grid, box: Box) -> fl
         return error + (leaks if sample.p.leak or sample.q.leak else leaks * min(30 * value, 1))
     gain = min(30 * math.sqrt(value * integrand.floor / Integrand.floor), 3 + value)
     if sample.p.profile.exact and sample.q.profile.exact:
-        # Functions that nearly agree at the cuts do so beyond them.
+        # Functions that nearly agree at the cuts do so just beyond them. Further out is summed.
         masses = np.exp(np.maximum(*sample.logs)) * grid.volumes
         shares, excess = [0.0], terms * (sample.logs[0] > sample.logs[1])
         for a, side in np.ndindex(grid.dimension, 2):
@@ -342,5 +344,14 @@ def _inherited(integrand: Integrand, sample: Sample, grid: Grid, box: Box) -> fl
                 )
                 error += min(slow, line[(line > 0).argmax()] * len(line))
         gain = float(np.fmin(gain, 10 * np.max(shares)))
+
+        def far_terms(chart: Chart) -> LogFunction:
+            def logs(x: Sequence[Array]) -> Array:
+                there = Sample(sample.p, sample.q, x, list(1e-4 * chart.lengths(np.array(x))))
+                return np.where(box.encloses(x), integrand.logs(there), -np.inf)
+
+            return logs
+
+        error += sum(left_out(side.profile, grid.box, far_terms) for side in (sample.p, sample.q))
     error += leaks * gain
     return error + in_the_dark(integrand, sample, grid, box, terms)

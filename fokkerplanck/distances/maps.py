@@ -12,7 +12,7 @@ import numpy as np
 
 from fokkerplanck.distances.measures import NATIVE, Cells, Measure
 from fokkerplanck.distances.overlap import InfiniteError
-from fokkerplanck.distances.pairs import read_pair
+from fokkerplanck.distances.pairs import Pair, read_factors
 from fokkerplanck.distances.plans import Planner
 from fokkerplanck.distances.quantiles import Rearrangement
 from fokkerplanck.distances.transport import ROUGH, distance, refine_pair, spread_of
@@ -21,8 +21,8 @@ from fokkerplanck.refinement.accuracy import SETTLE, Accuracy
 from fokkerplanck.refinement.ladder import Norm, Refined, Rung
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import clipped, plain, read_points
-from fokkerplanck.results.profile import PointFunction, Profile
-from grids import Array, Grid
+from fokkerplanck.results.profile import PointFunction
+from grids import Array, Box, Grid
 from grids.interpolation import interpolate
 
 if TYPE_CHECKING:
@@ -45,28 +45,36 @@ class TransportMap:
         both laws. It is None if either is on a `Grid` and has no error of its own.
     """
 
-    source: Profile
-    target: Profile
-    cells: Cells
+    factors: Sequence[Pair]
+    cells: Sequence[Cells]
     moves: PointFunction
     centred: PointFunction
     error: float | None
     tol: float | None
 
+    @cached_property
+    def _domains(self) -> list[Box]:
+        whole = Box.space(len(self.factors))
+        return [law.domain if len(self.factors) == 1 else whole for law in self.factors[0]]
+
+    @cached_property
+    def _grid(self) -> Grid:
+        return Grid.from_axes(axis for cells in self.cells for axis in cells.grid.axes)
+
     def __call__(self, *coordinates: Any) -> Any:
-        _, images = self._images(read_points(coordinates, self.source.domain))
-        images = self.source.domain.wrap(images)
+        _, images = self._images(read_points(coordinates, self._domains[0]))
+        images = self._domains[0].wrap(images)
         return plain(images[0]) if len(images) == 1 else np.array(images)
 
     @cached_property
     def distance(self) -> Estimate:
         """W₂(p, q)."""
-        return distance(self.source, self.target, None)
+        return distance(self.factors, None)
 
     @cached_property
     def inverse(self) -> TransportMap:
         """The map from q to p."""
-        return between(self.target, self.source, self.tol)
+        return between([(q, p) for p, q in self.factors], self.tol)
 
     @property
     def potentials(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -80,16 +88,15 @@ class TransportMap:
         """The graph of T in 1D. Above that, arrows from x to T(x) along the first two axes."""
         from fokkerplanck.plots.transport import plot_map
 
-        cells = self.cells
-        marginals = [cells.marginal(a) for a in range(cells.grid.dimension)]
-        return plot_map(self.moves, cells.grid, marginals, ax)
+        marginals = [cells.marginal(a) for cells in self.cells for a in range(cells.grid.dimension)]
+        return plot_map(self.moves, self._grid, marginals, ax)
 
     def _images(self, points: list[Array]) -> tuple[list[Array], list[Array]]:
-        inside = clipped(points, self.cells.grid.box)
+        inside = clipped(points, self._grid.box)
         return inside, list(inside + self.moves(inside))
 
     def _potential(self, *coordinates: Any) -> Any:
-        points = read_points(coordinates, self.source.domain)
+        points = read_points(coordinates, self._domains[0])
         inside, images = self._images(points)
         triples = zip(points, inside, images, strict=True)
         beyond = sum((x - edge) * ((x + edge) / 2 - y) for x, edge, y in triples)
@@ -97,7 +104,7 @@ class TransportMap:
 
     def __repr__(self) -> str:
         error = "" if self.error is None else f", error={self.error:.2g}"
-        return f"TransportMap(from {self.source.domain} to {self.target.domain}{error})"
+        return f"TransportMap(from {self._domains[0]} to {self._domains[1]}{error})"
 
 
 def transport_map(p: Any, q: Any, *, tol: float | None = None) -> TransportMap:
@@ -117,27 +124,39 @@ def transport_map(p: Any, q: Any, *, tol: float | None = None) -> TransportMap:
     >>> round(move(1.0), 5), round(move.inverse(5.0), 5)
     (5.0, 1.0)
     """
-    return between(*read_pair(p, q), tol)
+    return between(read_factors(p, q), tol)
 
 
-def between(first: Profile, second: Profile, tol: float | None) -> TransportMap:
-    dimension = first.grid.dimension
-    aim = Accuracy.of(tol, 3).aim
-    if first.atom or second.atom:
+def between(factors: Sequence[Pair], tol: float | None) -> TransportMap:
+    """The map between product laws goes factor by factor."""
+    aim, laws = Accuracy.of(tol, 3).aim, [law for pair in factors for law in pair]
+    if any(law.atom for law in laws):
         raise ValueError("a map needs two densities, but one law has all its mass at one point")
     try:
-        p, q = Measure.of(first), Measure.of(second)
+        pairs = [(Measure.of(first), Measure.of(second)) for first, second in factors]
     except InfiniteError:
         raise ValueError("a law has infinite variance, so every map has infinite cost") from None
-    spread = spread_of(p, q)
+    spread, flat = math.hypot(*(spread_of(*pair) for pair in pairs)), laws[0].grid.dimension == 1
     with np.errstate(all="ignore"):
-        found = _on_line(p, q) if dimension == 1 else _in_space(p, q, tol, aim, spread)
-    cells, moves, potential, own = found
-    error = (own + p.doubt()[1] + q.doubt()[1]) / spread
-    known = first.error is not None and second.error is not None
-    result = TransportMap(first, second, cells, moves, potential, error if known else None, tol)
+        found = [_on_line(*pair) if flat else _in_space(*pair, tol, aim, spread) for pair in pairs]
+    cells, moves, potentials, errors = zip(*found, strict=True)
+
+    def each(functions: Sequence[PointFunction], points: Sequence[Array]) -> list[Array]:
+        parts = [[x] for x in np.broadcast_arrays(*points)] if flat else [list(points)]
+        return [function(part) for function, part in zip(functions, parts, strict=True)]
+
+    own = math.hypot(*errors)
+    error = (own + sum(measure.doubt()[1] for pair in pairs for measure in pair)) / spread
+    result = TransportMap(
+        factors,
+        cells,
+        lambda points: np.concatenate(each(moves, points)),
+        lambda points: np.sum(each(potentials, points), axis=0),
+        error if all(law.error is not None for law in laws) else None,
+        tol,
+    )
     # Without a tol, neither the errors of the densities nor a user's cells are held against it.
-    if (error > tol) if tol else (own > SETTLE * spread and p.layout and q.layout):
+    if (error > tol) if tol else (own > SETTLE * spread and all(m.layout for m in pairs[0])):
         raise AccuracyError(f"transport_map reached an error of {error:.2g}: {ROUGH}.", result)
     return result
 

@@ -13,6 +13,7 @@ from fokkerplanck.distances.overlap import cells_for
 from fokkerplanck.distances.pairs import own_error, support
 from fokkerplanck.refinement.peaks import drop_distances
 from fokkerplanck.results.jumps import cell_means
+from fokkerplanck.results.outlook import left_out
 from fokkerplanck.results.profile import Profile
 from grids import BASE_LEVEL, Array, Axis, Grading, Grid, Layout
 from grids.overlaps import remap
@@ -131,6 +132,19 @@ class Measure:
         if not self.layout or self.profile.blur or self.profile.region:
             return not self.layout
         return all(not g.breaks and (g.periodic or all(g.quiet)) for g in self.layout.gradings)
+
+    def left_out(self, other: Measure) -> float:
+        """The cost of carrying to `other` what a function has beyond its cells, and it has not."""
+        if not self.layout:
+            return 0.0
+
+        def log_cost(points: Sequence[Array]) -> Array:
+            own = self.profile.pdf(points)
+            excess = np.minimum(own, np.abs(own - other.profile.pdf(points)))
+            squares = sum((x - m) ** 2 for x, m in zip(points, other.profile.peak, strict=True))
+            return np.asarray(np.log(excess * squares))
+
+        return left_out(self.profile, self.layout.grid(1).box, lambda _: log_cost)
 
     def doubt(self) -> tuple[float, float]:
         """(a, b) such that its own error moves W² by at most a W + b².

@@ -11,7 +11,7 @@ import numpy as np
 
 from fokkerplanck.distances.integrands import Information, Integrand, Sample
 from fokkerplanck.distances.pairs import support
-from fokkerplanck.distances.readings import UNKNOWN, Reading, underflowed
+from fokkerplanck.distances.readings import Reading
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.refinement.accuracy import Accuracy
 from fokkerplanck.refinement.locating import SMOOTH_POWER, locate, peaks_of, towards_end
@@ -19,6 +19,7 @@ from fokkerplanck.refinement.peaks import LogFunction, bounded
 from fokkerplanck.refinement.spans import Span, joined, spans_like, spans_of
 from fokkerplanck.refinement.survey import EscapeError, fitted
 from fokkerplanck.results.jumps import jumps_off_faces
+from fokkerplanck.results.lines import UNKNOWN, underflowed
 from fokkerplanck.results.profile import Profile
 from grids import BASE_LEVEL, Array, Box, Grid, Layout, Mesh, lattice
 from grids.overlaps import remap

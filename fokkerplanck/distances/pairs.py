@@ -16,8 +16,10 @@ from fokkerplanck.results.laws import Law, is_scipy_law, law_support, read_law
 from fokkerplanck.results.profile import Profile
 from grids import Box
 
+Pair = tuple[Profile, Profile]
 
-def read_pair(p: Any, q: Any) -> tuple[Profile, Profile]:
+
+def read_pair(p: Any, q: Any) -> Pair:
     """A `scipy.stats` law takes the other's axes: it wraps round them, but is never cut short."""
     first, second = _domain(p, "p"), _domain(q, "q")
     if first.dimension != second.dimension:
@@ -33,6 +35,16 @@ def read_pair(p: Any, q: Any) -> tuple[Profile, Profile]:
     pairs = zip(box.names, circles(box), strict=True)
     space = Box({name: ends or (-np.inf, np.inf) for name, ends in pairs}, periodic=box.periodic)
     return _profile(p, space, "p"), _profile(q, space, "q")
+
+
+def read_factors(p: Any, q: Any) -> list[Pair]:
+    """The pair or, if both are lists with one law for each axis, the pair on each axis."""
+    listed = all(isinstance(law, list | tuple) and is_scipy_law(law) for law in (p, q))
+    if not (listed and len(p) == len(q) == len(law_support(p)) == len(law_support(q))):
+        return [read_pair(p, q)]
+    lines = [Box({name: (-np.inf, np.inf)}) for name in Box.space(len(p)).names]
+    triples = zip(p, q, lines, strict=True)
+    return [(_profile(one, line, "p"), _profile(other, line, "q")) for one, other, line in triples]
 
 
 def circles(box: Box) -> list[tuple[float, float] | None]:

@@ -12,13 +12,13 @@ import numpy as np
 from fokkerplanck.distances.pairs import own_error, support
 from fokkerplanck.refinement.peaks import LogFunction, bounded
 from fokkerplanck.results.fields import clipped
+from fokkerplanck.results.lines import UNKNOWN
 from fokkerplanck.results.profile import Profile
 from fokkerplanck.results.resolving import Resolved
 from grids import Array, Axis, Grid, Layout, Mesh
 from grids.interpolation import interpolate
 from grids.overlaps import whole_volumes
 
-UNKNOWN = -700.0  # the log of the doubt where a function underflows, or cells do not reach
 DEEPEST = 150.0  # the fall of log p to which a density is solved for again, as a rule
 
 
@@ -98,16 +98,3 @@ class Reading:
             last = int(np.flatnonzero(logs > -math.inf).max(initial=0))
             near, place = line[last], line[min(last + 1, len(line) - 1)]
         return bool(-math.inf < logs[last] < UNKNOWN + 50)
-
-
-def underflowed(logs: Array) -> tuple[Array, Array]:
-    """Along the last axis: where a function has lost its digits, and the last place before that.
-
-    A logarithm that is computed as such goes on far below the least float, and never underflows.
-    """
-    finite = logs > -np.inf
-    fades = ~(finite & (logs < UNKNOWN - 60)).any(axis=-1, keepdims=True)
-    lost = (logs < UNKNOWN) & fades & (logs == -np.inf).any(axis=-1, keepdims=True)
-    last = ~lost & (logs < UNKNOWN / 2) & np.roll(lost, -1, axis=-1)
-    last[..., -1] = False
-    return lost, last

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ import numpy as np
 from fokkerplanck.distances.affine import bracket
 from fokkerplanck.distances.measures import NATIVE, Measure
 from fokkerplanck.distances.overlap import InfiniteError
-from fokkerplanck.distances.pairs import accepted, circles, own_error, read_pair
+from fokkerplanck.distances.pairs import Pair, accepted, circles, own_error, read_factors
 from fokkerplanck.distances.plans import Planner
 from fokkerplanck.distances.quantiles import Rearrangement
 from fokkerplanck.errors import AccuracyError
@@ -47,17 +47,33 @@ def wasserstein(p: Any, q: Any, *, tol: float | None = None) -> Estimate:
     >>> round(wasserstein(stats.norm(3, 5), stats.norm()), 6)
     5.0
     """
-    return distance(*read_pair(p, q), tol)
+    return distance(read_factors(p, q), tol)
 
 
-def distance(first: Profile, second: Profile, tol: float | None) -> Estimate:
+def distance(factors: Sequence[Pair], tol: float | None) -> Estimate:
+    """W² is the sum over the factors of two product laws."""
+    known = all(law.error is not None for pair in factors for law in pair)
+    finer = tol if tol is None or len(factors) == 1 else Accuracy.of(tol, 1).aim / 2
+    squares, errors, spreads, blurs = np.transpose([_of_pair(*pair, finer) for pair in factors])
+    if (square := float(squares.sum())) == math.inf:
+        return Estimate(math.inf, 0.0 if known else None)
+    found, spread = (
+        Estimate(math.sqrt(square), _error_of_root(square, errors.sum())),
+        math.hypot(*spreads),
+    )
+    blur = max(math.hypot(*blurs), 1e-4 * spread * (sum(p.grid.dimension for p, _ in factors) > 1))
+    found = accepted("wasserstein", found, tol, max(FLOOR * spread, 1e-300), blur, ROUGH)
+    return found if known else Estimate(found, None)
+
+
+def _of_pair(first: Profile, second: Profile, tol: float | None) -> tuple[float, ...]:
+    """W², its error, the spread of the laws, and the error in W that they cannot improve on."""
     aim = Accuracy.of(tol, first.grid.dimension).aim
-    known = first.error is not None and second.error is not None
     p, q = _with_variance(first), _with_variance(second)
     if p is None and q is None:
         raise AccuracyError("both laws have infinite variance, so no cells can hold the transport")
     if p is None or q is None:
-        return Estimate(math.inf, 0.0 if known else None)
+        return math.inf, 0.0, 0.0, 0.0
     if first.atom or second.atom:
         square, error, spread = *_from_point(p.profile, q.profile, tol), 0.0
     else:
@@ -68,16 +84,11 @@ def distance(first: Profile, second: Profile, tol: float | None) -> Estimate:
             if short and p.layout and q.layout and not first.domain.periodic and len(p.factors) > 1:
                 square, error = min((square, error), bracket(p, q), key=lambda pair: pair[1])
         (a, b), (c, d) = p.doubt(), q.doubt()
-        error += (a + c) * math.sqrt(square) + (b + d) ** 2
+        error += (a + c) * math.sqrt(square) + (b + d) ** 2 + p.left_out(q) + q.left_out(p)
         rounding = 1e-12 * spread + 1e-15 * max(map(abs, first.peak + second.peak))
         error += rounding * (2 * math.sqrt(square) + rounding)
-    found = Estimate(math.sqrt(square), _error_of_root(square, error))
     blur = 3 * spread * math.sqrt(own_error(p.profile) + own_error(q.profile))
-    blur = max(
-        blur * (not (first.exact and second.exact)), 1e-4 * spread * (first.grid.dimension > 1)
-    )
-    found = accepted("wasserstein", found, tol, max(FLOOR * spread, 1e-300), blur, ROUGH)
-    return found if known else Estimate(found, None)
+    return square, error, spread, blur * (not (first.exact and second.exact))
 
 
 def _with_variance(profile: Profile) -> Measure | None:

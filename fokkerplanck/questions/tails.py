@@ -31,6 +31,7 @@ from fokkerplanck.refinement.ladder import first_level
 from fokkerplanck.refinement.peaks import drop_distances, find_peaks
 from fokkerplanck.refinement.spans import Span, joined, spans_like
 from fokkerplanck.refinement.survey import Survey
+from fokkerplanck.results.lines import Lines
 from fokkerplanck.results.profile import Profile, Reweighted
 from fokkerplanck.results.quadrature import integrals_between
 from fokkerplanck.results.resolving import FLOOR, WORK, OnCells, Resolvable, Solution
@@ -123,6 +124,11 @@ class Origin(Resolvable):
 
     def intact(self) -> bool:
         return self._kept.intact()
+
+    def outlook(self, profile: Profile, generous: bool) -> Lines | None:
+        from fokkerplanck.questions.far.solved import solved_outlook
+
+        return solved_outlook(profile, generous)
 
     def spans(self) -> list[Span]:
         assert self.found

@@ -15,10 +15,14 @@ from fokkerplanck.refinement.ladder import Norm, Refined, Rung, refine
 from fokkerplanck.refinement.locating import SMOOTH_POWER, NoMassError, end_exponent
 from fokkerplanck.refinement.spans import Span, spans_like
 from fokkerplanck.refinement.survey import EscapeError
+from fokkerplanck.results.cuts import beyond_cut, grows_fast
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.jumps import cell_means, jumps_off_faces
-from fokkerplanck.results.profile import PointFunction, Profile
-from grids import BASE_LEVEL, Array, Grid, Layout, lattice, outer
+from fokkerplanck.results.lines import Chart
+from fokkerplanck.results.outlook import HOPELESS, Rise, outlook, rise_of
+from fokkerplanck.results.profile import PointFunction, Profile, Reweighted
+from fokkerplanck.results.resolving import Resolvable
+from grids import BASE_LEVEL, Array, Box, Grid, Layout, outer
 from grids.interpolation import quadrature_weights
 from grids.overlaps import remap, subdivided
 
@@ -34,6 +38,8 @@ def expect(profile: Profile, function: PointFunction, tol: float | None) -> Esti
     if not profile.layout:
         return _on_user_cells(profile, function)
     value, size, error, held = _bulk(profile, function, accuracy)
+    if rise := _rise(profile, function, profile.grid.box, accuracy.cut * size):
+        error, held = error + rise.size, held + rise.size
     own = (profile.error or 0) / max(profile.mass, 1e-300)
     best = Estimate(value, error, profile.resolution)
     # If f is zero on all the cells, it may be a narrow window, or lie beyond them.
@@ -208,22 +214,20 @@ def _mark_singular(spans: list[Span], profile: Profile, function: PointFunction)
     return found
 
 
-def beyond_cut(profile: Profile, function: PointFunction) -> float:
-    """A bound on what lies beyond the cut, if the tail goes on thinning as it has on average."""
-    grid, worst = profile.grid, 0.0
-    leak = max(profile.leak, 1e-16 * profile.mass)
-    steps = np.concatenate([[0], np.geomspace(0.02, 1e3, 48)])
-    for a, axis in enumerate(grid.axes):
-        for side in (side for side in (0, 1) if profile.is_cut(a, side)):
-            end = axis.edges[-side]
-            nodes = [other.centres[:: max(1, other.size // 8)] for other in grid.axes]
-            half = (axis.edges[-1] - axis.edges[0]) / 2
-            nodes[a] = np.clip(end + (2 * side - 1) * half * steps, *profile.domain.bounds[a])
-            sizes = np.abs(np.broadcast_to(function(lattice(nodes)), tuple(map(len, nodes))))
-            sizes = np.moveaxis(np.nan_to_num(sizes, nan=0.0), a, 0).reshape(len(steps), -1)
-            # An envelope that never reaches zero, so that f can never hide beyond it.
-            worst += float((sizes.max(axis=1) * np.exp(-np.minimum(12 * steps, 740))).max())
-    return min(4 * leak * worst, 1e300)
+@np.errstate(all="ignore")
+def _rise(profile: Profile, function: PointFunction, cells: Box, negligible: float) -> Rise | None:
+    """Where |f| p grows beyond `cells`, for an f that outgrows a modest power."""
+    if not (profile.layout and grows_fast(profile, function) and (lines := outlook(profile))):
+        return None
+    chart = Chart.of(profile)
+    sizes = np.log(np.abs(chart.at(function, lines.places)))
+    # An envelope, so that the way up from a zero of f does not pass for a rise.
+    sizes = np.fmax(
+        sizes, np.minimum(np.fmax.accumulate(sizes, axis=1), np.roll(sizes, -1, axis=1))
+    )
+    scores = np.where(sizes < np.inf, lines.logs + chart.log_room(lines.places) + sizes, np.nan)
+    dark = ~cells.encloses(chart.box.wrap(list(lines.places)))
+    return rise_of(lines, chart, scores, lines.doubts, dark, lines.fading, max(negligible, 1e-300))
 
 
 def _through_tails(
@@ -240,8 +244,19 @@ def _through_tails(
             logs = np.log(weight(points))
         return np.where(logs < np.inf, logs, np.nan)
 
+    def unseen() -> Rise | None:
+        cut = Accuracy.of(tol, law.grid.dimension).cut
+        return _rise(profile, function, law.grid.box, cut * math.exp(min(evidence, 700)))
+
+    tails, finer = profile.into_tails("this expectation"), tol and tol / 8
+    weights = Reweighted.of(tails, (), 0.0)
     try:
-        law, evidence = profile.into_tails("this expectation").tilted(log_weight, tol and tol / 8)
+        law, evidence = tails.tilted(log_weight, finer)
+        if (rise := unseen()) and rise.depth < HOPELESS and isinstance(weights.parent, Resolvable):
+            law, evidence = weights.parent.tilted(
+                lambda x: weights.log_factor(x) + log_weight(x), finer, rise.places
+            )
+            rise = unseen()
     except EscapeError as escape:
         raise ValueError(f"the expectation does not exist: {escape}") from None
     except NoMassError:
@@ -256,7 +271,14 @@ def _through_tails(
 
     value, share, error, _ = _bulk(law, ratio, Accuracy.of(tol and tol / 4, law.grid.dimension))
     error += share * (evidence.error or 0)
-    result = Estimate(value * math.exp(evidence), error * math.exp(evidence))
+    far = rise.size if rise else 0.0
+    result = Estimate(value * math.exp(evidence), error * math.exp(evidence) + far)
+    if far > (tol or SETTLE) * share * math.exp(evidence):
+        raise AccuracyError(
+            "f p dies away and then rises again, in tails too far out to be solved for: this "
+            "expectation may not exist.",
+            result,
+        )
     if error > (tol or SETTLE) * share:
         raise AccuracyError(f"this expectation reached {error / share:.2g}. Loosen tol.", result)
     return result

@@ -25,6 +25,7 @@ from fokkerplanck.refinement.survey import Trial, read_leaks, survey
 from fokkerplanck.results.estimate import Estimate
 from fokkerplanck.results.fields import clipped
 from fokkerplanck.results.laws import Law
+from fokkerplanck.results.lines import Lines
 from fokkerplanck.results.logarithms import log_density
 from fokkerplanck.results.profile import Profile, Reweighted, Tails
 from fokkerplanck.results.snapshots import Witness
@@ -102,6 +103,10 @@ class Resolvable(ABC):
     def log_envelope(self, grid: Grid | None, points: Sequence[Array]) -> Array:
         """What is taken out of log p to leave it smooth at absorbing walls and singular ends."""
 
+    def outlook(self, profile: Profile, generous: bool) -> Lines | None:
+        """About the log of a density that this is behind, at any distance, if that is known."""
+        return None
+
     def log_density(self, points: Sequence[Array]) -> Array:
         logs = self.log_envelope(None, points)
         if (inner := logs > -np.inf).any():
@@ -130,9 +135,14 @@ class Resolvable(ABC):
             self._include(span, x)
         return self._again(spans, focus, rung, finish, _OnLogs(), None)
 
-    def tilted(self, log_weight: LogFunction, tol: float | None) -> tuple[Profile, Estimate]:
+    def tilted(
+        self, log_weight: LogFunction, tol: float | None, distant: Array | None = None
+    ) -> tuple[Profile, Estimate]:
+        """As for `Tails`, on cells that reach the (d, k) places `distant` too."""
         weight, spans = bounded(log_weight, self.domain), self.spans()
-        for span, x in zip(spans, _likely_places(weight, spans, self.domain), strict=True):
+        places = _likely_places(weight, spans, self.domain)
+        places = places if distant is None else np.hstack([places, distant])
+        for span, x in zip(spans, places, strict=True):
             self._include(span, x)
 
         def focus(logs: Array, grid: Grid) -> Array:

@@ -12,8 +12,8 @@ from fokkerplanck.errors import AccuracyError
 from fokkerplanck.refinement.accuracy import SETTLE, Accuracy
 from fokkerplanck.refinement.locating import NoMassError
 from fokkerplanck.refinement.peaks import LogFunction
+from fokkerplanck.results.cuts import beyond_cut
 from fokkerplanck.results.estimate import Estimate
-from fokkerplanck.results.integrals import beyond_cut
 from fokkerplanck.results.laws import Law
 from fokkerplanck.results.profile import Profile, Reweighted
 from fokkerplanck.results.snapshots import Witness

@@ -174,3 +174,23 @@ def test_a_zero_of_high_order_is_not_taken_for_a_pole():
     except fp.AccuracyError:
         return
     assert abs(found + 1 - (0.55**2 / 0.1) ** 8) <= found.error
+
+
+def test_errors_cover_a_trace_beyond_the_cells_of_a_function():
+    p = fp.Density(density([(1, 0, 1), (1e-17, 12, 1)]), LINE)
+    x, step = np.linspace(7, 20, 13001, retstep=True)
+    excess = 1e-17 * np.exp(12 * x - 72)
+    entropy = NORMAL.pdf(x) @ ((1 + excess) * np.log1p(excess) - excess) * step
+    moves = x - NORMAL.isf(NORMAL.sf(x) + 1e-17 * NORMAL.sf(x - 12))
+    cost = (NORMAL.pdf(x) * (1 + excess)) @ moves**2 * step
+    for found, truth in (fp.kl(p, NORMAL), entropy), (fp.wasserstein(p, NORMAL), cost**0.5):
+        assert abs(found - truth) <= found.error < 10 * truth
+
+
+@pytest.mark.parametrize(("trace", "t", "rate"), [((1e-20, 0, 9), 0.3, 4), ((1e-30, 0, 225), 0, 1)])
+def test_an_expectation_that_rises_again(trace, t, rate):
+    start = density(mixture(*trace))
+    p = fp.evolve(HARMONIC, start, [t])[0] if t else fp.Density(start, LINE)
+    truth = sum(w * np.exp(rate * m + rate**2 * v / 2) for w, m, v in mixture(*trace, t))
+    found = p.expect(lambda x: np.exp(rate * x))
+    assert abs(found - truth) <= found.error < 1e-5 * truth

@@ -116,7 +116,20 @@ def test_gaussians_in_space():
 
 def test_walls():
     p, q = [stats.uniform(), stats.uniform()], [stats.norm(), stats.beta(2, 2)]
-    check(fp.wasserstein(p, q, tol=1e-3), np.hypot(*map(by_quantiles, p, q)), 1e-3)
+    square = fp.Density(p, fp.Box(x=(0, 1), y=(0, 1)))  # not known to be a product
+    check(fp.wasserstein(square, q, tol=1e-3), np.hypot(*map(by_quantiles, p, q)), 1e-3)
+
+
+def test_products_go_factor_by_factor():
+    p, q = [stats.norm(), stats.norm(0, 0.03)], [stats.norm(), stats.logistic(0, 0.02)]
+    check(fp.wasserstein(p, q), by_quantiles(p[1], q[1]), 1e-6)
+    p, q = [stats.t(3), stats.gamma(0.6)], [stats.t(3, 1, 3), stats.gamma(0.6, 0, 0.1)]
+    move = fp.transport_map(p, q)
+    check(move.distance, np.sqrt(1 + 2**2 * 3 + 0.9**2 * 0.96), 1e-6)
+    np.testing.assert_allclose(move([1, -1], 2), [[4, -2], [0.2, 0.2]], 1e-5)
+    np.testing.assert_allclose(move.inverse(4, 0.2), [1, 2], 1e-5)
+    phi, psi = move.potentials
+    assert phi(1, 2) + psi(4, 0.2) == pytest.approx((3**2 + 1.8**2) / 2, 1e-5)
 
 
 def test_mass_crosses_between_turned_wells():

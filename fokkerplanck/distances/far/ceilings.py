@@ -6,10 +6,11 @@ import math
 
 import numpy as np
 
-from fokkerplanck.distances.far.lines import Chart, Lines
-from fokkerplanck.distances.far.outlook import origin_of, outlook
-from fokkerplanck.distances.far.rays import rays
+from fokkerplanck.questions.far.rays import rays
+from fokkerplanck.questions.far.solved import origin_of
 from fokkerplanck.questions.tails import RunOrigin
+from fokkerplanck.results.lines import Chart, Lines
+from fokkerplanck.results.outlook import outlook
 from fokkerplanck.results.profile import Profile
 from grids import Array
 

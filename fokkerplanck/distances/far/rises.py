@@ -2,34 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from fokkerplanck.distances.far.ceilings import ceiling
-from fokkerplanck.distances.far.lines import Chart, Lines
-from fokkerplanck.distances.far.outlook import outlook
 from fokkerplanck.distances.integrands import Integrand, Sample
 from fokkerplanck.distances.overlap import InfiniteError
 from fokkerplanck.distances.pairs import support
-from fokkerplanck.distances.readings import Reading, underflowed
+from fokkerplanck.distances.readings import Reading
 from fokkerplanck.refinement.peaks import LogFunction
+from fokkerplanck.results.lines import Chart, Lines, underflowed
+from fokkerplanck.results.outlook import SLACK, Rise, outlook, rise_of
 from grids import Array
 
-SLACK = 8.0  # how far a path's cost may be from −log p
 _OVERFLOW = 750.0
 _FIRM = 1e3  # the distance, in widths, beyond which the extent of a start does not count
-
-
-@dataclass(frozen=True, eq=False)
-class Rise:
-    """A bound on what a sum leaves out, the (d, k) places that cells must reach to take it in,
-    and how far log p falls there."""
-
-    size: float
-    places: Array
-    depth: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,26 +64,12 @@ class Beyond:
 
     def rise(self, integrand: Integrand, negligible: float) -> Rise | None:
         """Where the integrand grows in the dark; `InfiniteError` if it never stops."""
-        lines = self.lines
         if self.endless(self._parts(integrand, self.doubts), -1e-3):
             raise InfiniteError
         scores = self._parts(integrand, 0.0)
-        highest = scores + SLACK + np.minimum(self.doubts, 2 * SLACK)
-        counts = self.dark & (highest > math.log(negligible))
-        rising = np.diff(scores, prepend=-np.inf) > -0.01
-        if (rising & self.dark & self.fading).any():
-            return Rise(math.inf, lines.places[:, counts], math.inf)
-        if not (rising := rising & counts).any():
-            return None
-        # The way down from a summit counts with it.
-        counts &= np.maximum.accumulate(rising, axis=1) & (scores > scores[rising].max() - 25)
-        size = math.exp(min(highest[rising].max(), 700))
-        masses = lines.logs + self.chart.log_room(lines.places)
-        depth = -float(masses[counts].min())
-        # On every side, since what is left out is judged by its mass, wherever that is.
-        counts |= masses > -depth
-        places = np.concatenate([lines.places[:, counts], lines.sources[:, counts]], axis=1)
-        return Rise(size, np.array(self.chart.box.wrap(list(places))), depth)
+        return rise_of(
+            self.lines, self.chart, scores, self.doubts, self.dark, self.fading, negligible
+        )
 
     def dies_out(self, integrand: Integrand) -> bool:
         """Whether the integrand is falling at the end of every line, on all sides."""

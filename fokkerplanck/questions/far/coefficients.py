@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fokkerplanck.distances.far.lines import Chart
 from fokkerplanck.problem import Problem
+from fokkerplanck.results.lines import Chart
 from grids import Array
 
 

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fokkerplanck.distances.far.coefficients import coefficients
-from fokkerplanck.distances.far.lines import Chart, Lines
 from fokkerplanck.problem import Problem
+from fokkerplanck.questions.far.coefficients import coefficients
+from fokkerplanck.results.lines import Chart, Lines
 from grids import Array
 
 _STRIDE = 0.5  # the length of a step, in the time that a path takes to turn

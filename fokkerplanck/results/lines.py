@@ -13,6 +13,8 @@ from fokkerplanck.refinement.peaks import FAR, LogFunction
 from fokkerplanck.results.profile import Profile
 from grids import Array, Box
 
+UNKNOWN = -700.0  # the log of the doubt where a function underflows, or cells do not reach
+
 
 @dataclass(frozen=True, eq=False)
 class Lines:
@@ -132,3 +134,16 @@ def spokes(dimension: int) -> Array:
     near = np.geomspace(0.5, 200, 120 if dimension == 1 else 45)
     radii = np.concatenate([[0], near, np.geomspace(200, FAR, 46)[1:]])
     return np.asarray(np.multiply.outer(ways.T / np.linalg.norm(ways, axis=1), radii))
+
+
+def underflowed(logs: Array) -> tuple[Array, Array]:
+    """Along the last axis: where a function has lost its digits, and the last place before that.
+
+    A logarithm that is computed as such goes on far below the least float, and never underflows.
+    """
+    finite = logs > -np.inf
+    fades = ~(finite & (logs < UNKNOWN - 60)).any(axis=-1, keepdims=True)
+    lost = (logs < UNKNOWN) & fades & (logs == -np.inf).any(axis=-1, keepdims=True)
+    last = ~lost & (logs < UNKNOWN / 2) & np.roll(lost, -1, axis=-1)
+    last[..., -1] = False
+    return lost, last

@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from fokkerplanck.distances.far.coefficients import coefficients
-from fokkerplanck.distances.far.lines import Chart, Lines
 from fokkerplanck.problem import Problem
+from fokkerplanck.questions.far.coefficients import coefficients
+from fokkerplanck.results.lines import Chart, Lines
 from grids import Array
 
 # Gauss's rules of three and of two points, on (0, 1).

@@ -1,4 +1,4 @@
-"""A density along lines out to every distance, from whatever is behind it."""
+"""A solved density along lines out to every distance, from the problem behind it."""
 
 from __future__ import annotations
 
@@ -9,50 +9,18 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fokkerplanck.distances.far.characteristics import carried
-from fokkerplanck.distances.far.lines import Chart, Lines, spokes
-from fokkerplanck.distances.far.rays import rays
-from fokkerplanck.distances.readings import underflowed
 from fokkerplanck.errors import AccuracyError
+from fokkerplanck.questions.far.characteristics import carried
+from fokkerplanck.questions.far.rays import rays
 from fokkerplanck.questions.seeds import Seed
 from fokkerplanck.questions.tails import Origin, RunOrigin
-from fokkerplanck.refinement.peaks import LogFunction, drop_distances, find_peaks
+from fokkerplanck.results.lines import Chart, Lines, spokes
+from fokkerplanck.results.outlook import outlook
 from fokkerplanck.results.profile import Profile, Reweighted
 from grids import Array
 
-_PEAKS = 8  # of a function, beyond its cells
-# Found once for each density, and for each start, however many questions and times share them.
-_OUTLOOKS: WeakKeyDictionary[Profile, dict[bool, Lines | None]] = WeakKeyDictionary()
+# Found once for each start, however many times share it.
 _STARTS: WeakKeyDictionary[Seed, Profile | None] = WeakKeyDictionary()
-
-
-def outlook(profile: Profile, generous: bool = False) -> Lines | None:
-    """About log p, if anything is known of it. It errs downwards, unless it is `generous`."""
-    known = _OUTLOOKS.setdefault(profile, {})
-    if (generous := generous and not profile.exact) not in known:
-        known[generous] = None
-        if profile.layout and profile.values.any():
-            exact = profile.exact
-            known[generous] = _of_function(exact, profile) if exact else _solved(profile, generous)
-    return known[generous]
-
-
-def _of_function(function: LogFunction, profile: Profile) -> Lines | None:
-    """Lines from the bulk, and from each peak beyond the cells."""
-    charts, box = [Chart.of(profile)], profile.domain
-    if peaks := find_peaks(function, box, [np.array([x]) for x in profile.peak]):
-        apart = peaks.places[:, charts[0].radius(peaks.places) > 3][:, :_PEAKS]
-        widths = drop_distances(function, apart, 0.5).max(axis=1).T if apart.size else ()
-        charts += [Chart(box, x, np.diag(w)) for x, w in zip(apart.T, widths, strict=True)]
-    parts = []
-    for chart in charts:
-        places = chart.star()
-        logs = chart.at(function, places)
-        lost, fading = underflowed(logs)
-        logs[lost | ~np.isfinite(logs)] = np.nan
-        momenta = -chart.gradient(function, places)
-        parts.append(Lines(places, momenta, places, logs, 1e-9 * np.abs(logs), fading))
-    return Lines.joined(parts)
 
 
 def origin_of(profile: Profile) -> tuple[Origin, Reweighted] | None:
@@ -63,7 +31,7 @@ def origin_of(profile: Profile) -> tuple[Origin, Reweighted] | None:
     return (weights.parent, weights) if isinstance(weights.parent, Origin) else None
 
 
-def _solved(profile: Profile, generous: bool) -> Lines | None:
+def solved_outlook(profile: Profile, generous: bool) -> Lines | None:
     if (behind := origin_of(profile)) is None:
         return None
     origin, weights = behind
