@@ -67,7 +67,8 @@ def stationary(
 
 class _Settling(Solver):
     def needs_tracking(self, spans: list[Span]) -> bool:
-        """Fitted fluxes smear a law that rotates fast, and the more the wider the cells reach."""
+        """Non-negative rates smear a law that rotates fast or has correlated noise, and the more
+        the wider the cells reach."""
         if super().needs_tracking(spans):
             return True
         problem, ends = self.problem, [span.ends for span in spans]
@@ -79,6 +80,8 @@ class _Settling(Solver):
         scheme = self.trial_scheme(grid)
         if scheme.reversible:
             return False
+        if not problem.dynamics.diagonal:
+            return True
         masses = stationary_masses(self.generator(grid, scheme), 1e-3)[0]
         return bool(self.swift_axes(grid, masses[None] / masses.sum()))
 
@@ -239,7 +242,7 @@ def _on_box(solver: Solver) -> Profile:
     _require_integrable_ends(problem)
     found = survey_equilibrium(solver)
     scheme, origin = scheme_for_long_times(solver, found), StationaryOrigin(solver, found)
-    if "fifth" in scheme.fluxes:
+    if "fifth" in scheme.fluxes or (scheme.wide and not problem.dynamics.diagonal):
         comfort, limit = _WIDE_STENCIL_CELLS.get(
             problem.box.dimension, (accuracy.comfort, accuracy.limit)
         )

@@ -319,3 +319,13 @@ def test_resolution_reuses_the_cells(model):
 def test_no_stationary_law(problem, words):
     with pytest.raises(ValueError, match=words):
         stationary(problem)
+
+
+def test_correlated_noise_does_not_draw_the_cells_far_out():
+    drift, noise = np.array([[-1, -0.5], [0, -2]]), np.array([[1, 0.9], [0.9, 1]])
+    model = SDE(lambda x, y: (-x - y / 2, -2 * y), diffusion=noise)
+    law = stationary(Problem(model, PLANE), tol=1e-3)
+    truth = stats.multivariate_normal([0, 0], solve_continuous_lyapunov(drift, -2 * noise))
+    values = truth.pdf(np.stack(np.broadcast_arrays(*law.grid.points), axis=-1))
+    assert (np.abs(law.values - values) * law.grid.volumes).sum() <= law.error <= 1e-3
+    assert np.abs(law.grid.box.bounds).max() < 8
