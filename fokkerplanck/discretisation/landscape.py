@@ -163,8 +163,11 @@ class Landscape:
         return total
 
 
-def is_reversible(dynamics: Dynamics, grid: Grid, t: float) -> bool:
-    """Whether log π has no circulation, round any cell corner or any periodic axis."""
+def is_reversible(dynamics: Dynamics, grid: Grid, t: float, jumps: bool = False) -> bool:
+    """Whether log π has no circulation, round any cell corner or any periodic axis.
+
+    With `jumps`, the drift may jump inside cells, so that log π cannot be had by quadrature.
+    """
     landscape = Landscape(dynamics, grid, t, reversible=True)
     if not (landscape.diffusivities > 0).all():
         return False
@@ -178,9 +181,20 @@ def is_reversible(dynamics: Dynamics, grid: Grid, t: float) -> bool:
     if getattr(dynamics, "stratonovich", False):
         floor = 1e-6
     with np.errstate(all="ignore"):
-        (fine, sizes), (rough, _) = (_circulations(landscape, order) for order in (5, 3))
-    # What quadrature cannot tell from zero is zero.
-    return bool((np.abs(fine) <= floor * (sizes + sizes.mean()) + np.abs(fine - rough) / 2).all())
+        rough, worst = _circulations(landscape, 3)[0], np.zeros(1)
+        for order in (5, 12, 32):
+            fine, sizes = _circulations(landscape, order)
+            # What quadrature cannot tell from zero is zero.
+            doubts = np.abs(fine - rough)
+            worst = np.maximum(worst, doubts)
+            allowed = 3 * worst if jumps and order == 32 else doubts / 2
+            if (np.abs(fine) <= floor * (sizes + sizes.mean()) + allowed).all():
+                return True
+            # Where cells are wide beside the drift's features, two rules can be wrong alike.
+            if not np.abs(fine).sum() < 10 * doubts.sum():
+                break
+            rough = fine
+    return False
 
 
 def _circulations(landscape: Landscape, order: int) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from fokkerplanck.problem import Absorbing, Coefficient, Problem
 from fokkerplanck.problem.dynamics import KramersDynamics
+from fokkerplanck.questions.resting import resting_places
 from fokkerplanck.questions.seeds import Seed
 from fokkerplanck.refinement.features import Probe
 from fokkerplanck.refinement.locating import (
@@ -19,13 +20,12 @@ from fokkerplanck.refinement.locating import (
     spans_round,
     towards_end,
 )
-from fokkerplanck.refinement.peaks import FAR, bounded, find_peaks
+from fokkerplanck.refinement.peaks import FAR, bounded
 from fokkerplanck.refinement.spans import Span, joined, spans_of
 from fokkerplanck.refinement.survey import EscapeError
 from grids import Array, Box, Layout
 
 _OFFSETS = np.geomspace(1 / FAR, FAR, 640)
-_STEEP_CLIMB = 50.0  # the rise of U from the stillest place to another, at the slope found there
 
 
 def spans_for_run(
@@ -80,12 +80,12 @@ def spans_for_equilibrium(problem: Problem, depth: float, every: bool) -> list[S
             problem, spans_round(function, box, peaks, depth, every), peaks.places[:, 0], 0.0
         )
     spans = spans_of(box)
-    anchors = _resting_places(problem, box)
+    anchors = resting_places(problem, box)
     _cover_anchors(problem, spans, anchors, depth, every)
     if not np.isfinite(box.bounds).all():
         for factor in (2, 30):
             wider = {s.name: _widened(s, factor) for s in spans}
-            anchors = _resting_places(problem, Box(wider, periodic=box.periodic), walls=False)
+            anchors = resting_places(problem, Box(wider, periodic=box.periodic), walls=False)
             _cover_anchors(problem, spans, anchors, depth, every)
     for span in spans:
         for side, name in enumerate((span.name + "-", span.name + "+")):
@@ -260,39 +260,6 @@ def _spread_noiseless(
 def _widened(span: Span, factor: float) -> tuple[float, float]:
     middle, half = (span.ends[0] + span.ends[1]) / 2, (span.ends[1] - span.ends[0]) * factor / 2
     return max(middle - half, span.bounds[0]), min(middle + half, span.bounds[1])
-
-
-def _resting_places(problem: Problem, box: Box, walls: bool = True) -> Array:
-    """(k, d): the zeros of the drift, or where it is weakest, and a point by each wall."""
-    dynamics = problem.dynamics
-
-    def stillness(points: Sequence[Array]) -> Array:
-        steps = [1e-6 * np.abs(x) + 1e-30 for x in points]
-        drift = dynamics.drift(points, 0.0, steps, checked=False)
-        spread = dynamics.diffusivities(points, 0.0, checked=False)
-        rates = (speed**2 / np.where(d > 0, d, 1) for speed, d in zip(drift, spread, strict=True))
-        return np.asarray(-np.log(sum(rates) + 1e-290))
-
-    hints = [np.array(problem.breaks.get(name, ()), float) for name in box.names]
-    peaks = find_peaks(bounded(stillness, box), box, hints, second_look=False)
-    places = np.zeros((0, box.dimension)) if peaks is None else peaks.places.T
-    places = places[np.abs(places).max(axis=1) < FAR * 1e-6]
-    if len(places) > 1 < box.dimension:
-        # Searches also stall all along the floor of a narrow valley, where the drift is not weak.
-        with np.errstate(all="ignore"):
-            spread = dynamics.diffusivities(places.T, 0.0, checked=False).T
-            distances = ((places - places[0]) ** 2 / np.where(spread > 0, spread, 1)).sum(axis=1)
-            climbs = np.sqrt(distances * np.exp(-stillness(list(places.T))))
-        places = places[~(climbs > _STEEP_CLIMB)]
-    places = places[:12]
-    if not walls:
-        return np.asarray(places)
-    base = places[0] if len(places) else np.clip(0.0, *np.transpose(box.bounds))
-    found = [*places] or [base]
-    for a, side in zip(*np.nonzero(np.isfinite(box.bounds)), strict=True):
-        if np.isinf(box.bounds[a][1 - side]):
-            found.append(np.where(np.arange(len(base)) == a, box.bounds[a][side], base))
-    return np.array(found)
 
 
 def _cover_anchors(

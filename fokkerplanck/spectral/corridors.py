@@ -45,7 +45,8 @@ class _Closed(Search):
     def __init__(self, search: Search, tol: float | None, depth: float, summit: float) -> None:
         super().__init__(Solver(search.problem, tol, search.solver.resolution), search.count)
         self.depth, self.summit, self.edge = depth, summit, search.outskirts.edge[1]
-        self.margin, self.solver.accuracy = 1.01, replace(self.solver.accuracy, limit=_MOST_CELLS)
+        self.margin, self.costly = 1.01, self.problem.box.dimension > 2
+        self.solver.accuracy = replace(self.solver.accuracy, limit=_MOST_CELLS)
 
     @cached_property
     def outskirts(self) -> Outskirts:

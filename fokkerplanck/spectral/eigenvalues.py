@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from fokkerplanck.discretisation import landscape
 from fokkerplanck.errors import AccuracyError
 from fokkerplanck.problem import Problem
 from fokkerplanck.questions.solver import Solver
@@ -21,8 +22,9 @@ from fokkerplanck.spectral.corridors import corridor_rates
 from fokkerplanck.spectral.infimum import bulk_of
 from fokkerplanck.spectral.modes import mode_fields
 from fokkerplanck.spectral.rates import Rates, reversible_rates
-from fokkerplanck.spectral.search import NearEdgeError, Search
+from fokkerplanck.spectral.search import NearEdgeError, Search, coarse_grid
 from fokkerplanck.spectral.threshold import threshold_rates
+from grids import Mesh
 
 Answer = TypeVar("Answer")
 MOST_MODES = 200
@@ -145,8 +147,10 @@ def is_reversible(problem: Problem) -> bool:
     """
     solver = Solver(problem, None)
     solver.require_constant("is_reversible")
-    grid = solver.grid or bulk_of(solver).grid(6)
-    return not solver.returns and solver.trial_scheme(grid).reversible
+    grid = solver.grid or coarse_grid(bulk_of(solver))
+    if solver.returns or solver.trial_scheme(grid).reversible:
+        return not solver.returns
+    return not isinstance(grid, Mesh) and landscape.is_reversible(problem.dynamics, grid, 0.0, True)
 
 
 def require_loss(solver: Solver, question: str, instead: str) -> None:

@@ -46,7 +46,12 @@ def with_power_tails(log_density: LogFunction, peak: float, box: Box) -> LogFunc
             continue
         # A true cut-off steepens it little by little. Lost digits change it all at once.
         k = settled[0] + int(np.argmin(changes[settled[0] :] < 1e-3))
-        if 0.05 < abs(changes[k]) < np.inf and not np.isfinite(logs[k + 4 :]).any():
+        sudden = 0.05 < abs(changes[k]) < np.inf and not np.isfinite(logs[k + 4 :]).any()
+        # Or they change it by fits and starts, until the formula fails.
+        moves = np.diff(powers[k - 4 :][np.isfinite(powers[k - 4 :])]) / powers[k]
+        fits = np.diff(moves) < -3e-5 - np.minimum(np.abs(moves[:-1]), 1e-3)
+        wavers = fits.any() and np.abs(moves).max() < 2
+        if sudden or (wavers and not np.isfinite(logs[k + 12 :]).any()):
             k = int(drift[:k].argmin()) + 2
             log_density = _continued(log_density, peak, sign * _OCTAVES[k], logs[k], powers[k])
     return log_density

@@ -145,4 +145,5 @@ def reversible_rates(search: Search) -> Rates:
         levels=solver.levels,
         # A number needs no interpolation, so one more coarse grid is of use, and saves a fine one.
         first=6 if len(cells.layout.gradings) == 2 else None,
+        close=search.costly,
     )

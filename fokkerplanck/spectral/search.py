@@ -79,6 +79,14 @@ def resampled(vectors: Array, grid: Grid, onto: Grid) -> Array:
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-300))
 
 
+def coarse_grid(layout: Layout) -> Grid:
+    """Cells for a quick look, however fine the structure is."""
+    layout = replace(
+        layout, gradings=tuple(replace(g, count=min(g.count, 64)) for g in layout.gradings)
+    )
+    return layout.grid(next((n for n in (6, 4, 3, 2) if layout.size(n) < 200_000), 1))
+
+
 def peaks_of(values: Array, least: float = 1e-10) -> Array:
     """The flat indices of the local maxima, highest first. A rise below `least` is flat."""
     top = np.ones(values.shape, dtype=bool)
@@ -92,6 +100,8 @@ def peaks_of(values: Array, least: float = 1e-10) -> Array:
 
 class Search:
     """The hunt for the `count` slowest modes of a reversible problem, beside any zero mode."""
+
+    costly = False  # whether to refine in small steps
 
     def __init__(self, solver: Solver, count: int) -> None:
         self.solver, self.problem, self.count = solver, solver.problem, count
@@ -132,8 +142,7 @@ class Search:
 
     @cached_property
     def first_grid(self) -> Grid:
-        gradings = [span.grading(24) for span in self.spans()]
-        return Layout(tuple(replace(g, count=min(g.count, 64)) for g in gradings)).grid(6)
+        return coarse_grid(Layout(tuple(span.grading(24) for span in self.spans())))
 
     def scheme_for(self, cells: Survey) -> Scheme:
         return scheme_for_long_times(self.solver, cells)

@@ -84,6 +84,12 @@ def test_a_function_that_is_not_periodic_has_no_energy():
         fp.dirichlet_form(ring, lambda x: x)
 
 
+def test_a_power_tail_that_loses_its_digits_at_any_scale():
+    rng = np.random.default_rng(0)
+    for loc, scale in [(-37.3, 0.013), *rng.uniform([-50, 0.01], [50, 10], (10, 2))]:
+        assert fp.poincare_constant(stats.jf_skew_t(8, 4, loc, scale)) == inf
+
+
 def test_the_variance_of_a_shifted_power_law():
     law = stats.pareto(2.62, 3.7, 0.4)
     found = fp.variance(law, lambda x: x)

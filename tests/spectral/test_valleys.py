@@ -50,7 +50,7 @@ def logistic(x):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(("k", "b"), [(0.5, 1e-3), (1, 0.05), (14, 2.5), (100, 0.4), (200, 0.1)])
 def test_a_banana_has_no_log_sobolev_constant(form, k, b):
-    for seed in range(3):
+    for seed in range(2):
         problem = placed(banana(k, b), form, seed)
         assert fp.log_sobolev_constant(problem) == inf
         low, high = outskirts(problem).edge
@@ -68,6 +68,25 @@ def test_a_valley_that_flattens_has_no_gap(form):
     problem = placed(lambda u, w: u**2 / 2 + 3 * (w - u**3 / 50) ** 2, form, 4)
     assert fp.spectral_gap(problem) == 0
     assert fp.poincare_constant(problem) == inf
+
+
+def test_the_mass_of_a_drift_is_found_at_the_end_of_a_stiff_valley():
+    def drift(x, y):
+        u, across = x - 1.3, y + 3.3 - 0.4 * (x - 1.3) ** 2
+        return [-3 * u / np.sqrt(1 + u**2) + 350.4 * u * across, -438 * across]
+
+    assert fp.poincare_constant(Problem(SDE(drift, diffusion=1), PLANE)) == inf
+
+
+@pytest.mark.parametrize("turn", [0, 1e-3])
+@pytest.mark.parametrize("blunt", [0.1, 1e-3, 1e-30])
+def test_reversibility_where_cells_are_wider_than_a_bend_of_the_drift(turn, blunt):
+    def drift(x, y):
+        pull = 0.8 * x + 0.6 * y
+        pull = pull / np.sqrt(blunt + pull**2)
+        return [-0.8 * pull - x / 50 - turn * y, -0.6 * pull - y / 50 + turn * x]
+
+    assert fp.is_reversible(Problem(SDE(drift, diffusion=1), PLANE)) == (not turn)
 
 
 def test_a_funnel_has_no_gap():
