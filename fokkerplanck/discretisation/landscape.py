@@ -185,16 +185,15 @@ def is_reversible(dynamics: Dynamics, grid: Grid, t: float, jumps: bool = False)
         for order in (5, 12, 32):
             fine, sizes = _circulations(landscape, order)
             # What quadrature cannot tell from zero is zero.
-            doubts = np.abs(fine - rough)
-            worst = np.maximum(worst, doubts)
-            allowed = 3 * worst if jumps and order == 32 else doubts / 2
-            if (np.abs(fine) <= floor * (sizes + sizes.mean()) + allowed).all():
+            doubts, noise = np.abs(fine - rough), floor * (sizes + sizes.mean())
+            if (np.abs(fine) <= noise + doubts / 2).all():
                 return True
             # Where cells are wide beside the drift's features, two rules can be wrong alike.
             if not np.abs(fine).sum() < 10 * doubts.sum():
-                break
-            rough = fine
-    return False
+                return False
+            rough, worst = fine, np.maximum(worst, doubts)
+    # A jump escapes every rule only in the few cells whose corners it grazes.
+    return jumps and bool(10 * (np.abs(fine) > noise + 3 * worst).sum() <= (worst > noise).sum())
 
 
 def _circulations(landscape: Landscape, order: int) -> tuple[Array, Array]:
