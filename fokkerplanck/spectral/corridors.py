@@ -45,6 +45,7 @@ class _Closed(Search):
     def __init__(self, search: Search, tol: float | None, depth: float, summit: float) -> None:
         super().__init__(Solver(search.problem, tol, search.solver.resolution), search.count)
         self.depth, self.summit, self.edge = depth, summit, search.outskirts.edge[1]
+        self.open = search.generator
         self.margin, self.costly = 1.01, self.problem.box.dimension > 2
         self.solver.accuracy = replace(self.solver.accuracy, limit=_MOST_CELLS)
 
@@ -74,7 +75,7 @@ class _Closed(Search):
         return replace(trial, reach=np.concatenate([trial.reach, tempered]))
 
     def generator(self, grid: Grid, scheme: Scheme) -> Generator:
-        whole = self.solver.generator(grid, scheme)
+        whole = self.open(grid, scheme)
         heights, (i, j, ahead, back) = _heights(whole), edges_of(whole.chain)
         weights = 1 - (1 - 1 / _HASTE) * expit((self.summit - heights - self.depth) / _FADE - 1)
         # With this gain, the edge of a constant slope is the same on cells of any size.

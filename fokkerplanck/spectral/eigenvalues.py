@@ -24,6 +24,7 @@ from fokkerplanck.spectral.modes import mode_fields
 from fokkerplanck.spectral.rates import Rates, reversible_rates
 from fokkerplanck.spectral.search import NearEdgeError, Search, coarse_grid
 from fokkerplanck.spectral.threshold import threshold_rates
+from fokkerplanck.spectral.whitening import ridge_frame
 from grids import Mesh
 
 Answer = TypeVar("Answer")
@@ -64,6 +65,7 @@ def spectrum(
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= most:
         raise ValueError(f"k must be a whole number of eigenvalues from 1 to {most}, not {k!r}")
     zeros = np.zeros(int(not problem.loses_mass))
+    search = search_for(solver, max(int(k) - len(zeros), 1))
 
     def answer(rates: Rates) -> Spectrum:
         if rates.discrete + len(zeros) < k:
@@ -74,7 +76,8 @@ def spectrum(
             )
 
         def find_modes() -> tuple[tuple[Field, ...], tuple[Field, ...]]:
-            right, left = mode_fields(rates)
+            own = rates if rates.search.problem is problem else rates_of(search)
+            right, left = mode_fields(own)
             return right[:k], left[:k]
 
         errors = None if rates.errors is None else np.append(zeros, rates.errors)[:k]
@@ -82,7 +85,7 @@ def spectrum(
         values = values if values.imag.any() else values.real
         return Spectrum(values, errors, rates.search.reversible, rates.resolution, find_modes)
 
-    return ask(search_for(solver, max(int(k) - len(zeros), 1)), estimate_error, answer)
+    return _along_ridge(search, estimate_error, answer)
 
 
 def spectral_gap(
@@ -106,7 +109,7 @@ def spectral_gap(
     """
     solver = Solver(problem, tol, resolution)
     require_equilibrium(solver, "spectral_gap", "decay_rate")
-    return ask(search_for(solver, 1), estimate_error, _slowest)
+    return _along_ridge(search_for(solver, 1), estimate_error, _slowest)
 
 
 def decay_rate(
@@ -178,6 +181,14 @@ def ask(search: Search, estimate_error: bool, answer: Callable[[Rates], Answer])
         error.best = answer(best) if best and best.discrete + 1 >= search.count else None
         raise
     return answer(rates)
+
+
+def _along_ridge(search: Search, estimate_error: bool, answer: Callable[[Rates], Answer]) -> Answer:
+    """`ask`, in coordinates that follow the law's ridge if it needs them."""
+    if not (frame := ridge_frame(search)):
+        return ask(search, estimate_error, answer)
+    turned = search_for(Solver(frame.problem(), search.solver.tol), search.count)
+    return ask(turned, False, lambda rates: answer(replace(rates, resolution=None)))
 
 
 def rates_of(search: Search, estimate_error: bool = False) -> Rates:

@@ -59,8 +59,10 @@ def _rough_limit(values: Array, distances: Array, noise: float) -> Interval:
     ratio = rise / before if before else math.inf
     if abs(rise) > 0.03 + 10 * noise + wobble and (steep or 0.78 < ratio < 1.2):
         return ENDLESS if rise > 0 else (0.0, 0.0)
-    spread = min(wobble, float(np.ptp(recent[-1 - _STRIDE :])))
-    margin = 3 * noise + 2 * spread + 3 * max(abs(rise), abs(before) / 8)
+    spread = float(np.ptp(recent[-1 - _STRIDE :]))
+    # Two fading terms may cancel in the last rise, but not all along it.
+    pace = max(abs(rise), min(abs(before) / 8, 10 * spread))
+    margin = 3 * noise + 2 * min(wobble, spread) + 3 * pace
     if not margin < 2:
         return 0.0, math.inf
     low, high = last * math.exp(-margin), last * math.exp(margin)

@@ -14,7 +14,7 @@ from fokkerplanck.results.estimate import Constant
 from fokkerplanck.spectral.criteria import bakry_emery, hardy, upper_weight
 from fokkerplanck.spectral.eigenvalues import rates_of
 from fokkerplanck.spectral.extremals import Extremal, Hunt, on_grid
-from fokkerplanck.spectral.measures import Measure, by_factors, read_measure
+from fokkerplanck.spectral.measures import Measure, along_ridge, by_factors, read_measure
 from fokkerplanck.spectral.poincare import reciprocal, within_tolerance
 from fokkerplanck.spectral.rates import Rates
 from fokkerplanck.spectral.search import Search
@@ -54,6 +54,8 @@ def log_sobolev_constant(
     if witness := noiseless_coordinate(solver):
         return Constant.infinite("C_LSI", measure.form, "noiseless", lambda: witness)
     search = dirichlet_search(solver)
+    if turned := along_ridge(log_sobolev_constant, measure, search):
+        return turned
     with explaining_escape():
         if solver.grid is None:
             return within_tolerance(_on_box(search, measure), solver)

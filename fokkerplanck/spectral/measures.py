@@ -22,9 +22,10 @@ from fokkerplanck.results.estimate import Constant
 from fokkerplanck.results.fields import read_points
 from fokkerplanck.results.laws import Law, is_scipy_law, law_support, read_law
 from fokkerplanck.spectral.ends import clear_of_ends, with_power_tails, within_cliffs
+from fokkerplanck.spectral.search import Search
 from fokkerplanck.spectral.standard import Standard, standard_form
 from fokkerplanck.spectral.underflow import past_underflow, without_subnormals
-from fokkerplanck.spectral.whitening import frame_for
+from fokkerplanck.spectral.whitening import frame_for, ridge_frame
 from grids import Array, Box, Grid, real_array
 
 
@@ -33,7 +34,8 @@ class Measure:
     """A problem, its Dirichlet form in words, and the relative error its law hands on.
 
     If it is `continued` to where its formula underflows, that serves the cells, but not the
-    probes of the tails. `probed` is the part of the domain that they need to see.
+    probes of the tails. `probed` is the part of the domain that they need to see. One that is
+    `turned` has axes along its ridge already.
     """
 
     problem: Problem
@@ -41,6 +43,7 @@ class Measure:
     inherited: float = 0.0
     continued: Problem | None = None
     probed: Box | None = None
+    turned: bool = False
 
     def solver(self, tol: float | None, resolution: Resolution | None = None) -> Solver:
         problem = self.problem.replace(domain=self.probed) if self.probed else self.problem
@@ -52,6 +55,8 @@ class Measure:
 
 def read_measure(p: Any, support: Any, smooth: bool = False) -> Measure:
     """With `smooth`, the law will be differentiated, so stored values will not do."""
+    if isinstance(p, Measure):
+        return p
     if isinstance(p, Problem):
         if support is not None:
             raise TypeError("support= goes with a law; a Problem has its own domain")
@@ -79,6 +84,17 @@ def by_factors(
         solve = partial(constant, form.law, support=ends, tol=tol)
         return _mapped(solve, lambda x: [form.of(x)], form.scale**2)
     return _of_product(constant, p, support, tol)
+
+
+def along_ridge(
+    constant: Callable[..., Constant], measure: Measure, search: Search
+) -> Constant | None:
+    """The constant in coordinates that follow the law's ridge, if it needs them."""
+    if measure.turned or not (frame := ridge_frame(search)):
+        return None
+    continued = measure.continued and replace(frame, original=measure.continued).problem()
+    turned = replace(measure, problem=frame.problem(), continued=continued, turned=True)
+    return _mapped(partial(constant, turned, tol=search.solver.tol), frame.of)
 
 
 def standardised(p: Any, support: Any) -> tuple[Standard, Any] | None:

@@ -11,7 +11,7 @@ from fokkerplanck.questions.stationary import require_equilibrium
 from fokkerplanck.refinement.ladder import Resolution
 from fokkerplanck.results.estimate import Constant
 from fokkerplanck.spectral.eigenvalues import ask
-from fokkerplanck.spectral.measures import Measure, by_factors, read_measure
+from fokkerplanck.spectral.measures import Measure, along_ridge, by_factors, read_measure
 from fokkerplanck.spectral.rates import Rates
 from fokkerplanck.spectral.symmetric_part import dirichlet_search, noiseless_coordinate
 from fokkerplanck.spectral.witnesses import slowest_mode, tail_tilt
@@ -52,7 +52,10 @@ def poincare_constant(
     require_equilibrium(solver, "poincare_constant", "decay_rate")
     if witness := noiseless_coordinate(solver):
         return Constant.infinite("C_PI", measure.form, "noiseless", lambda: witness)
-    found = ask(dirichlet_search(solver), estimate_error, lambda rates: reciprocal(rates, measure))
+    search = dirichlet_search(solver)
+    if turned := along_ridge(poincare_constant, measure, search):
+        return turned
+    found = ask(search, estimate_error, lambda rates: reciprocal(rates, measure))
     return within_tolerance(found, solver)
 
 

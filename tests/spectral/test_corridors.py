@@ -27,7 +27,15 @@ AT_THE_EDGE = {
     "logistic": (gibbs(lambda x, y: logistic(x) + logistic(y)), 4),
     "turned, by its drift": (Problem(SDE(turned_logistic, diffusion=1), PLANE), 4),
     "Laplace": (gibbs(lambda x, y: abs(x) / 2 + abs(y - 1)), 16),
+    "a formula that underflows": (fp.Density(lambda x, y: np.exp(-logistic(x) - y**2), PLANE), 4),
     "along a wall": (gibbs(lambda x, y: logistic(x) + 3 * y, Box(x=(-inf, inf), y=(0, inf))), 4),
+    "logistic growth": (
+        Problem(
+            SDE(lambda x, y: [x * (2 - x), -y], diffusion=lambda x, y: [x**2, 1]),
+            Box(x=(0, inf), y=(-inf, inf)),
+        ),
+        4,
+    ),
     "SI units": (
         gibbs(
             lambda x, y: 4e-21 * (logistic((x - 3e-6) / 1e-7) + (y / 2e-8) ** 2),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy import inf
+from scipy import stats
 from scipy.spatial.transform import Rotation
 
 import fokkerplanck as fp
@@ -163,6 +164,25 @@ def test_a_mobility_that_varies_only_near_the_mass():
 def test_a_drift_that_holds_nothing_in():
     with pytest.raises(ValueError, match="no stationary"):
         fp.poincare_constant(Problem(SDE(lambda x, y: [x, y], diffusion=1), PLANE))
+
+
+@pytest.mark.parametrize("question", [fp.poincare_constant, fp.log_sobolev_constant])
+@pytest.mark.parametrize("correlation", [0.95, -0.999999])
+def test_a_thin_gaussian_across_the_axes(question, correlation):
+    found = question(stats.multivariate_normal([0, 1], [[1, correlation], [correlation, 1]]))
+    assert abs(found - 1 - abs(correlation)) <= found.error < 1e-5
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_spectrum_along_a_thin_ridge(form):
+    found = fp.spectrum(placed(lambda u, w: u**2 + 5000 * w**2, form, 0), 3)
+    assert (np.abs(found.eigenvalues - [0, 2, 4]) <= found.errors).all()
+
+
+def test_the_modes_and_witness_along_a_thin_ridge_are_in_the_users_coordinates():
+    problem = Problem(Langevin(lambda x, y: (x + y) ** 2 / 4 + 10 * (x - y) ** 2), PLANE)
+    for mode in (fp.spectrum(problem, 2).right[1], fp.poincare_constant(problem).witness):
+        assert abs(mode(1.0, 1.0)) == pytest.approx(np.sqrt(2), rel=1e-3)
 
 
 def test_ripples_that_do_not_fade_are_refused():
