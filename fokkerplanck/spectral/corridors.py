@@ -143,7 +143,7 @@ def _bounded(search: Search, runs: list[Rates], depth: float) -> Rates:
     ratio = np.maximum(2 * seen, 4 * np.exp(-binding * depth / 2))
     rest = np.minimum(ratio, 1 / 3) * (np.abs(last) + doubts[1] + doubts[2])
     low = np.where(high < floor, np.maximum(low, values[2] - doubts[2] - rest), low)
-    low = np.minimum(low, _dip(search, runs[-3]))
+    low = np.minimum(low, min(_dip(search, runs[-3]), _shelf(search, runs[-2])))
     # The probes' edge counts only as far as the limits come down to it.
     closing = limit - ceiling < 0.6 * (before - ceiling - (4 * doubts[1] + doubts[0]) / 3)
     high = np.minimum(high, np.where(closing, ceiling, np.maximum(ceiling, limit)))
@@ -161,3 +161,15 @@ def _dip(search: Search, run: Rates) -> float:
     nearer = np.maximum.accumulate(np.minimum(steepness[1:], steepness[:-1]))
     dips = steepness[1:] < 0.99 * np.minimum(nearer, search.outskirts.edge[0])
     return float(steepness[1:][dips].min(initial=np.inf))
+
+
+def _shelf(search: Search, run: Rates) -> float:
+    """The steepness just beyond the cells, if it rises to the edge more slowly than 1/distance.
+
+    So long a range always binds a mode, which may be far wider than any depth.
+    """
+    assert run.cells
+    steepness = search.outskirts.steepness[search.outskirts.beyond(run.cells.layout)]
+    lacks = np.mean(search.outskirts.edge) - steepness[6:13:6]  # 8 and 64 times as far out
+    slow = len(lacks) == 2 and 8 * lacks[1] > 1.3 * lacks[0] > 0
+    return float(steepness[:6].min()) if slow else np.inf

@@ -54,10 +54,11 @@ def log_sobolev_constant(
     if witness := noiseless_coordinate(solver):
         return Constant.infinite("C_LSI", measure.form, "noiseless", lambda: witness)
     search = dirichlet_search(solver)
-    if turned := along_ridge(log_sobolev_constant, measure, search):
-        return turned
     with explaining_escape():
         if solver.grid is None:
+            heavy = search.outskirts.stiffness[1] == 0
+            if not heavy and (turned := along_ridge(log_sobolev_constant, measure, search)):
+                return turned
             return within_tolerance(_on_box(search, measure), solver)
         truth = None
         if estimate_error:

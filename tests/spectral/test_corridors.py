@@ -62,6 +62,22 @@ def test_a_weakly_bound_mode(a):
     assert found.attained
 
 
+def test_a_force_of_long_range_binds_a_mode_far_wider_than_the_law():
+    def potential(x):
+        return np.sqrt(1 + x**2) - (1 + x**2) ** 0.25 / 160
+
+    line = fp.spectral_gap(gibbs(potential, Box.space(1)))
+    found = fp.spectral_gap(gibbs(lambda x, y: potential(x) + y**2))
+    assert abs(found - line) <= found.error < 1e-3 * line
+
+
+def test_a_weakly_bound_mode_across_the_axes():
+    found = fp.spectral_gap(
+        gibbs(lambda x, y: 1.1 * logistic(0.8 * x + 0.6 * y) + (4 * y - 3 * x) ** 2)
+    )
+    assert abs(found - 0.3) <= found.error < 3e-4
+
+
 def test_a_gamma_law_beside_a_gaussian():
     """The gamma law is a radial hydrogen atom, with the gap k/(k + 1)²."""
     problem = gibbs(lambda x, y: x - 2 * np.log(x) + y**2, Box(x=(0, inf), y=(-inf, inf)))
