@@ -80,9 +80,11 @@ class Course:
                 run = self.run(times)
             except AccuracyError:
                 break
-            k = bisect_left(run, True, 1, key=lambda p: value(p) <= epsilon)
-            if high < math.inf:
-                k = min(k, _PARTS)
+            if high == math.inf:
+                # In order, because a distance far below ε is the dearest to measure.
+                k = next((k for k in range(1, len(run)) if value(run[k]) <= epsilon), len(run))
+            else:
+                k = min(bisect_left(run, True, 1, key=lambda p: value(p) <= epsilon), _PARTS)
                 if times[1] - times[0] < times[k] / 10:
                     near = np.arange(4) + np.clip(k - 2, 0, _PARTS - 3)
                     return _crossing(times[near], [value(run[int(j)]) for j in near], epsilon)
