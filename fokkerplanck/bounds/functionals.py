@@ -63,7 +63,8 @@ class Steps:
         lower, upper = np.transpose(self.box.bounds)[..., None]
         lengths, least = self.width + np.abs(x - self.centre), 1e3 * np.spacing(np.abs(x))
         margin = 1e-9 * lengths + 3 * least
-        x = np.where(x <= lower, lower + margin, np.where(x >= upper, upper - margin, x))
+        x = np.where(x <= lower + least, lower + margin, x)
+        x = np.where(x >= upper - least, upper - margin, x)
         room = np.minimum(x - lower, upper - x)
         return x, np.minimum(np.maximum(share * np.minimum(lengths, 100 * room), least), room / 3)
 
