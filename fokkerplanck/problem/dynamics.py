@@ -66,6 +66,14 @@ class Dynamics(ABC):
                 total = [part + row[j] for part, row in zip(total, slope, strict=True)]
         return total
 
+    def natural_drift(
+        self, x: Points, t: float, step: Points, *, checked: bool = True
+    ) -> list[Array]:
+        """μ − ∇·D/2. In 1D it is √D times the drift of the coordinate whose noise is constant."""
+        drift = self.drift(x, t, step, checked=checked)
+        parts = self.divergence(x, t, step, checked=checked)
+        return [speed - part / 2 for speed, part in zip(drift, parts, strict=True)]
+
     def _add(self, name: str, value: Any, axes: int | None = None) -> Coefficient:
         self.coefficients[name] = Coefficient(value, name, self.box, axes)
         return self.coefficients[name]

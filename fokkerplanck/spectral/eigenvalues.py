@@ -24,7 +24,7 @@ from fokkerplanck.spectral.modes import mode_fields
 from fokkerplanck.spectral.rates import Rates, reversible_rates
 from fokkerplanck.spectral.search import NearEdgeError, Search, coarse_grid
 from fokkerplanck.spectral.threshold import threshold_rates
-from fokkerplanck.spectral.whitening import ridge_frame
+from fokkerplanck.spectral.turning import ridge_frame
 from grids import Mesh
 
 Answer = TypeVar("Answer")
@@ -151,9 +151,13 @@ def is_reversible(problem: Problem) -> bool:
     solver = Solver(problem, None)
     solver.require_constant("is_reversible")
     grid = solver.grid or coarse_grid(bulk_of(solver))
-    if solver.returns or solver.trial_scheme(grid).reversible:
-        return not solver.returns
-    return not isinstance(grid, Mesh) and landscape.is_reversible(problem.dynamics, grid, 0.0, True)
+    if solver.returns:
+        return False
+    if solver.trial_scheme(grid).reversible:
+        return True
+    return not isinstance(grid, Mesh) and landscape.is_reversible(
+        problem.dynamics, grid, 0.0, jumps=True
+    )
 
 
 def require_loss(solver: Solver, question: str, instead: str) -> None:

@@ -15,13 +15,12 @@ from fokkerplanck.spectral.entropy import EntropyRatio, Summit
 from fokkerplanck.spectral.outer_cells import outer_cells
 from fokkerplanck.spectral.rays import Ray
 from fokkerplanck.spectral.ridges import require_whole_ridges
-from fokkerplanck.spectral.search import CUT_ERROR, Search, peaks_of, resampled
+from fokkerplanck.spectral.search import CUT_ERROR, Search, peaks_of, resampled, wall_error
 from grids import Array, Grid
 
 _STARTS = {1: 32, 2: 8, 3: 4}  # along each axis
 _RIVALS = 0.93  # of the best ratio: a maximum above it is followed to finer cells
 _FAITHFUL = 0.85  # the share of the true ratios below which the search is made on finer cells
-_ERRATIC = 0.03
 _MOST_SEARCHED = 20_000  # cells
 # Cells in 3D, by whether the climb can do without a factorisation of each grid.
 _SOLID = {False: {"comfort": 30_000, "limit": 50_000}, True: {"comfort": 100_000, "limit": 600_000}}
@@ -194,9 +193,7 @@ class Hunt:
             )
 
         def shared(value: Rung) -> Array:
-            # How cells happen to cut a curved wall moves a little of the error that is removed.
-            removed = np.abs(value.numbers - [summit.ratio for summit in self.summits])
-            erratic = _ERRATIC * removed * bool(search.problem.inside)
+            erratic = wall_error(cells, value.numbers, np.array([s.ratio for s in self.summits]))
             return np.asarray((CUT_ERROR * cells.leak + 1e-10) * value.numbers + erratic)
 
         solid = len(cells.layout.gradings) > 2

@@ -24,8 +24,9 @@ from fokkerplanck.results.laws import Law, is_scipy_law, law_support, read_law
 from fokkerplanck.spectral.ends import clear_of_ends, with_power_tails, within_cliffs
 from fokkerplanck.spectral.search import Search
 from fokkerplanck.spectral.standard import Standard, standard_form
+from fokkerplanck.spectral.turning import ridge_frame
 from fokkerplanck.spectral.underflow import past_underflow, without_subnormals
-from fokkerplanck.spectral.whitening import frame_for, ridge_frame
+from fokkerplanck.spectral.whitening import frame_for
 from grids import Array, Box, Grid, real_array
 
 

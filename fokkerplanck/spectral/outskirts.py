@@ -113,13 +113,15 @@ def _factors(problem: Problem, spans: list[Span]) -> list[Outskirts]:
         return [STEP * np.minimum(*pair) for pair in zip(reaches, rooms, strict=True)]
 
     def alone(a: int) -> Problem:
+        def along(x: Array) -> list[Array]:
+            return [x if b == a else m + 0 * x for b, m in enumerate(middle)]
+
         def drift(x: Array) -> Array:
-            points = [x if b == a else m + 0 * x for b, m in enumerate(middle)]
+            points = along(x)
             return np.asarray(dynamics.drift(points, 0.0, steps(points), checked=False)[a] + 0 * x)
 
         def spread(x: Array) -> Array:
-            points = [x if b == a else m + 0 * x for b, m in enumerate(middle)]
-            return np.asarray(dynamics.diffusivities(points, 0.0, checked=False)[a] + 0 * x)
+            return np.asarray(dynamics.diffusivities(along(x), 0.0, checked=False)[a] + 0 * x)
 
         return Problem(SDE(drift, diffusion=spread), Box(x=spans[a].bounds))
 

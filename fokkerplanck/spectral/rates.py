@@ -14,7 +14,7 @@ import numpy as np
 
 from fokkerplanck.refinement.ladder import Norm, Refined, Resolution, Rung, refine
 from fokkerplanck.refinement.survey import Survey
-from fokkerplanck.spectral.search import CUT_ERROR, Level, Pair, Search
+from fokkerplanck.spectral.search import CUT_ERROR, Level, Pair, Search, wall_error
 from grids import Array, Grid
 
 CLOSE = 1.06  # the ratio of neighbouring eigenvalues that are extrapolated together
@@ -101,6 +101,7 @@ def reversible_rates(search: Search) -> Rates:
     assert reference
     clusters, count = Clusters(reference, search.count), len(reference.modes.values)
     last = [reference]
+    finest: list[Array] = []
 
     def level_on(grid: Grid, tol: float) -> Level:
         if grid == reference.grid and tol > solver.accuracy.cut:
@@ -111,6 +112,7 @@ def reversible_rates(search: Search) -> Rates:
 
     def solve(grid: Grid) -> Rung:
         entries, noise = clusters.entries(level_on(grid, solver.accuracy.time))
+        finest[:] = [entries]
         return Rung(grid, None, entries, noise)
 
     def finish(result: Refined) -> Rates:
@@ -130,9 +132,8 @@ def reversible_rates(search: Search) -> Rates:
         return Rates(values, errors, search, search.count, cells, resolution, pair_on)
 
     def shared(value: Rung) -> Array:
-        # A curved wall cuts each grid differently, which extrapolation cannot quite remove.
-        removed = value.numbers - clusters.entries(last[0])[0] if cells.layout.region else 0.0
-        return (CUT_ERROR * cells.leak + 1e-14) * np.abs(value.numbers) + 0.03 * np.abs(removed)
+        erratic = wall_error(cells, value.numbers, finest[0])
+        return np.asarray((CUT_ERROR * cells.leak + 1e-14) * np.abs(value.numbers) + erratic)
 
     return refine(
         solve,

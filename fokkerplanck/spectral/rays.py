@@ -12,7 +12,6 @@ from functools import cached_property
 import numpy as np
 
 from fokkerplanck.problem import Problem
-from fokkerplanck.problem.dynamics import derivative
 from fokkerplanck.refinement.spans import Span
 from fokkerplanck.spectral.limits import ENDLESS, Interval, limit_of
 from fokkerplanck.spectral.spheres import STEP
@@ -26,12 +25,7 @@ def slope_of(problem: Problem, x: Array, step: Array) -> tuple[Array, Array]:
     dynamics = problem.dynamics
     with np.errstate(all="ignore"):
         spread = np.broadcast_to(dynamics.diffusivities([x], 0.0, checked=False)[0], x.shape)
-        drift = dynamics.drift([x], 0.0, [step], checked=False)[0]
-        if dynamics.varying:
-            change = derivative(
-                lambda y: dynamics.diffusivities(y, 0.0, checked=False), [x], 0, step
-            )
-            drift = drift - change[0] / 2
+        drift = dynamics.natural_drift([x], 0.0, [step], checked=False)[0]
         return -drift / np.sqrt(spread), spread
 
 

@@ -79,6 +79,11 @@ def resampled(vectors: Array, grid: Grid, onto: Grid) -> Array:
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-300))
 
 
+def wall_error(cells: Survey, extrapolated: Array, finest: Array) -> Array:
+    """A curved wall cuts each grid differently, which extrapolation cannot quite remove."""
+    return np.asarray(0.03 * np.abs(extrapolated - finest) * bool(cells.layout.region))
+
+
 def coarse_grid(layout: Layout) -> Grid:
     """Cells for a quick look, however fine the structure is."""
     layout = replace(

@@ -24,11 +24,9 @@ def slopes_of(
     Where `walls` holds an outward normal and not zeros, U rises steeply along that.
     """
     dynamics, d = problem.dynamics, len(x)
-    drift = dynamics.drift(x, 0.0, steps, checked=False)
-    parts = dynamics.divergence(x, 0.0, steps, checked=False)
     pulls = np.empty((d, *np.broadcast_shapes(*(line.shape for line in x))))
-    for a in range(d):
-        pulls[a] = parts[a] / 2 - drift[a]
+    for a, speed in enumerate(dynamics.natural_drift(x, 0.0, steps, checked=False)):
+        pulls[a] = -speed
     spread = dynamics.diffusivities(x, 0.0, checked=False)
     units = np.sqrt(spread if spread.all() else np.where(spread > 0, spread, spread.max(axis=0)))
     units = units.reshape(d, *[1] * (pulls.ndim - units.ndim), *units.shape[1:])

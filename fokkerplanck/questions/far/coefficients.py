@@ -14,17 +14,14 @@ from grids import Array
 def coefficients(problem: Problem, chart: Chart, places: Array, t: float) -> list[Array]:
     """The drift (d, ...), D (d, d, ...) and the killing; NaN outside the domain.
 
-    The drift is μ − ∇·D/2, which in 1D is that of the coordinate in which the noise is constant.
-    So a tail that goes like a power comes out with the right one.
+    The drift is the natural one, so a tail that goes like a power comes out with the right one.
     """
     dynamics, d = problem.dynamics, len(places)
     steps = list(np.fmax(1e-4 * chart.lengths(places), 0))
 
     def stacked(points: Sequence[Array]) -> Array:
-        drift = dynamics.drift(points, t, steps, checked=False)
-        spurious = dynamics.divergence(points, t, steps, checked=False)
+        rows = dynamics.natural_drift(points, t, steps, checked=False)
         tensor = dynamics.diffusion(points, t, checked=False)
-        rows = [mu - slope / 2 for mu, slope in zip(drift, spurious, strict=True)]
         for a, b in np.ndindex(d, d):
             rows.append(tensor[a] * (a == b) if dynamics.diagonal else tensor[a, b])
         rows.append(problem.killing(points, t, checked=False) if problem.killing else np.zeros(()))

@@ -9,15 +9,16 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from fokkerplanck.problem import Problem
 from fokkerplanck.questions.far.coefficients import coefficients
 from fokkerplanck.results.lines import Chart, Lines
-from grids import Array
+from grids import Array, gauss
 
 # Gauss's rules of three and of two points, on (0, 1).
-_NODES = (1 + np.array([-(0.6**0.5), 0, 0.6**0.5, -(3**-0.5), 3**-0.5])) / 2
-_WEIGHTS = np.array([[5, 8, 5, 0, 0], [0, 0, 0, 9, 9]]) / 18
+_NODES = np.append(gauss(3)[0], gauss(2)[0])
+_WEIGHTS = block_diag(gauss(3)[1], gauss(2)[1])
 _RATIO = 3.0  # of one energy to the next
 
 
